@@ -1,0 +1,43 @@
+"""Convolutional networks from scratch in NumPy, as pure functions. Values in, values out."""
+
+from fnnet import data, init, metrics, models, optim, schedules, testing, trees
+from fnnet.combinators import chain, residual
+from fnnet.data import Dataset, batches
+from fnnet.errors import DivergedError, InputError, LayerError
+from fnnet.keys import Key, key
+from fnnet.moments import Moments
+from fnnet.op import Grads, Op, walk
+from fnnet.ops.affine import affine
+from fnnet.ops.avg_pool import avg_pool
+from fnnet.ops.batch_norm import batch_norm
+from fnnet.ops.center_crop import center_crop
+from fnnet.ops.color_noise import color_noise
+from fnnet.ops.conv2d import conv2d
+from fnnet.ops.crop import crop
+from fnnet.ops.dropout import dropout
+from fnnet.ops.elastic import elastic
+from fnnet.ops.flatten import flatten
+from fnnet.ops.gelu import gelu
+from fnnet.ops.global_avg_pool import global_avg_pool
+from fnnet.ops.identity import identity
+from fnnet.ops.leaky_relu import leaky_relu
+from fnnet.ops.lrn import lrn
+from fnnet.ops.max_pool import max_pool
+from fnnet.ops.mean_squared_error import mean_squared_error
+from fnnet.ops.normalize import normalize
+from fnnet.ops.random_affine import random_affine
+from fnnet.ops.random_crop import random_crop
+from fnnet.ops.random_mirror import random_mirror
+from fnnet.ops.random_shift import random_shift
+from fnnet.ops.relu import relu
+from fnnet.ops.resize import resize
+from fnnet.ops.sigmoid import sigmoid
+from fnnet.ops.softmax_cross_entropy import softmax_cross_entropy
+from fnnet.ops.tanh import tanh
+from fnnet.summary import summarize
+from fnnet.training.fit import Progress, fit
+from fnnet.training.inference import apply, evaluate, predict
+from fnnet.training.step import TrainState, initial_state, train_step
+from fnnet.trees import freeze
+
+__version__ = "0.1.0"

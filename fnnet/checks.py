@@ -1,0 +1,102 @@
+"""Run-time checks of arguments and arrays."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
+
+from fnnet.errors import InputError, LayerError
+from fnnet.layout import Array, Pair, Shape
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Size = int | Pair
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    return tuple(map(_plain, value)) if type(value) in (tuple, list) else value
+
+
+def checked(function: Callable[P, R]) -> Callable[P, R]:
+    """Has typeguard check each argument, after NumPy scalars have become Python's and lists have become tuples.
+
+    Unlike `typeguard.typechecked`, this costs nothing at import.
+    """
+    hints, code = function.__annotations__, inspect.unwrap(function).__code__
+    positional = code.co_varnames[: code.co_argcount]
+
+    def check(name: str, value: Any) -> Any:
+        value = _plain(value)
+        if name in hints and type(value) is not hints[name]:
+            try:
+                check_type(value, hints[name], collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
+            except TypeCheckError as error:
+                error.append_path_element(f"argument {name} of {function.__name__}()")
+                raise
+        return value
+
+    @wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> R:
+        call: Callable[..., R] = function
+        return call(
+            *map(check, positional, args), *args[len(positional) :], **{k: check(k, v) for k, v in kwargs.items()}
+        )
+
+    return wrapper
+
+
+def require(condition: object, message: str) -> None:
+    """Raises `InputError(message)` unless the condition holds."""
+    if not condition:
+        raise InputError(message)
+
+
+def at_least(least: float, /, **values: float) -> None:
+    """Each named value is finite, and `least` or more."""
+    for name, value in values.items():
+        require(least <= value < np.inf, f"{name} must be {least} or more, got {value}")
+
+
+def fraction(**values: float) -> None:
+    """Each named value lies in [0, 1)."""
+    for name, value in values.items():
+        require(0 <= value < 1, f"{name} must be at least 0 and below 1, got {value}")
+
+
+def pair(name: str, size: Size, least: int = 1) -> Pair:
+    """A size as (rows, columns)."""
+    both = (size, size) if isinstance(size, int) else size
+    at_least(least, **{name: min(both)})
+    return both
+
+
+def image_shape(shape: Shape) -> tuple[int, int, int]:
+    """The (C, H, W) of one image."""
+    if len(shape) != 3:
+        raise LayerError(f"expected images of shape (N, C, H, W), got {batched(shape)}")
+    return shape[0], shape[1], shape[2]
+
+
+def batched(shape: Shape) -> str:
+    """A shape as messages show it, with the batch axis."""
+    return f"({', '.join(map(str, ('N', *shape)))})"
+
+
+def parameter(params: Mapping[str, Any], name: str, shape: Shape, x: Array) -> Array:
+    """`params[name]`, once it is known to have this shape, which `x` calls for, and the dtype of `x`."""
+    value = params.get(name)
+    if value is None:
+        raise LayerError(f"its params have no {name!r}; make them with the model's init")
+    if value.dtype != x.dtype:
+        raise LayerError(
+            f"expected {value.dtype} input like its {name}, got {x.dtype}; "
+            f"pass x.astype(np.{value.dtype}), or init the model with dtype=np.{x.dtype}"
+        )
+    if value.shape != shape:
+        raise LayerError(f"input of shape {x.shape} needs a {name} of shape {shape}, but it has {value.shape}")
+    return value

@@ -1,0 +1,100 @@
+"""Data sets as values, and seeded streams of batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fnnet.checks import at_least, checked, require
+from fnnet.keys import key
+from fnnet.layout import Array
+from fnnet.trees import read_only
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Images (uint8 or float) and their labels, one a row. Indexing gives a subset: `data[:1000]`."""
+
+    images: Array
+    labels: Array
+
+    def __post_init__(self) -> None:
+        images, labels = np.asarray(self.images), np.asarray(self.labels)
+        require(images.ndim > 1 and labels.ndim > 0, f"expected a row a sample, got {images.shape} and {labels.shape}")
+        require(len(images) == len(labels), f"the data set has {len(images)} images but {len(labels)} labels")
+        vars(self).update(images=read_only(images), labels=read_only(labels))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice | Array) -> "Dataset":
+        return Dataset(self.images[rows], self.labels[rows])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self.images, self.labels)
+
+
+class Batch(NamedTuple):
+    """Float images and their labels."""
+
+    images: Array
+    labels: Array
+
+
+def to_float(images: Array, dtype: DTypeLike = np.float32) -> Array:
+    """Bytes become floats in 0-1. Floats only change their precision."""
+    if images.dtype == np.uint8:
+        return np.divide(images, 255, dtype=dtype)
+    require(images.dtype.kind == "f", f"expected uint8 or float images, got {images.dtype}; convert them to one")
+    return images.astype(dtype, copy=False)
+
+
+def steps_per_epoch(data: Dataset, batch_size: int) -> int:
+    """The last batch may be smaller, and counts."""
+    require(len(data), "the data set is empty")
+    at_least(1, batch_size=batch_size)
+    return -(-len(data) // batch_size)
+
+
+@checked
+def batches(
+    data: Dataset, batch_size: int, *, seed: int, epochs: int = 1, start: int = 0, dtype: DTypeLike = np.float32
+) -> Iterator[Batch]:
+    """A lazy stream that shuffles anew for each epoch. `start` skips that many batches, at no cost.
+
+    >>> data = Dataset(np.zeros((5, 1, 2, 2), np.uint8), np.arange(5))
+    >>> [len(batch.labels) for batch in batches(data, 2, seed=0, epochs=2)]
+    [2, 2, 1, 2, 2, 1]
+    """
+    at_least(0, epochs=epochs, start=start)
+    steps, root = steps_per_epoch(data, batch_size), key(seed).derive("order")
+
+    def of_epoch(epoch: int) -> Iterator[Batch]:
+        order = root.derive(epoch).generator().permutation(len(data))
+        for first in range(max(0, start - epoch * steps) * batch_size, len(data), batch_size):
+            rows = order[first : first + batch_size]
+            yield Batch(read_only(to_float(data.images[rows], dtype)), read_only(data.labels[rows]))
+
+    return (batch for epoch in range(start // steps, epochs) for batch in of_epoch(epoch))
+
+
+@checked
+def split(data: Dataset, held_out: int, *, seed: int, name: str = "validation") -> tuple[Dataset, Dataset]:
+    """(the rest, `held_out` samples), drawn at random. Each name has a stream of its own."""
+    require(0 <= held_out < len(data), f"cannot hold out {held_out} of {len(data)} samples")
+    is_held = key(seed).derive("split", name).generator().permutation(len(data)) < held_out
+    return data[~is_held], data[is_held]
+
+
+def pixel_statistics(data: Dataset) -> tuple[list[float], list[list[float]]]:
+    """The mean of each channel and the covariance between channels, over all pixels as floats."""
+    require(len(data), "the data set is empty")
+    channels, rows = data.images.shape[1], max(1, (1 << 20) // data.images[0].size)
+    total, products = np.zeros(channels), np.zeros((channels, channels))
+    for first in range(0, len(data), rows):
+        pixels = to_float(data.images[first : first + rows].swapaxes(0, 1), np.float64).reshape(channels, -1)
+        total, products = total + pixels.sum(axis=1), products + np.einsum("ap,bp->ab", pixels, pixels)
+    mean, second = (sums * channels / data.images.size for sums in (total, products))
+    return mean.tolist(), (second - np.outer(mean, mean)).tolist()

@@ -1,0 +1,36 @@
+"""Keys: randomness as an immutable value."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+
+from fnnet.checks import checked, require
+
+
+class Key(NamedTuple):
+    """Names one stream of random numbers: a seed, and the path of names and numbers that leads from it."""
+
+    seed: int
+    path: tuple[str | int, ...] = ()
+
+    def derive(self, *names: str | int | np.integer) -> "Key":
+        """An independent key for each name or number.
+
+        >>> key(0).derive("dropout", 7)
+        Key(seed=0, path=('dropout', 7))
+        """
+        return Key(self.seed, self.path + tuple([name if isinstance(name, str) else int(name) for name in names]))
+
+    def generator(self) -> np.random.Generator:
+        """A new generator at the start of this key's stream."""
+        digest = hashlib.sha256(repr(self.path).encode()).digest()
+        sequence = np.random.SeedSequence(self.seed, spawn_key=(int.from_bytes(digest[:16]),))
+        return np.random.Generator(np.random.PCG64(sequence))
+
+
+@checked
+def key(seed: int) -> Key:
+    """The root key of a seed."""
+    require(seed >= 0, f"seed must be 0 or more, got {seed}")
+    return Key(seed)

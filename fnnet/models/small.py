@@ -1,0 +1,93 @@
+"""Small networks. Each takes the input shape, which leaves the batch axis out, and the number of classes."""
+
+from fnnet.checks import checked
+from fnnet.combinators import chain, residual
+from fnnet.layout import Shape
+from fnnet.op import Op
+from fnnet.ops.affine import affine
+from fnnet.ops.batch_norm import batch_norm
+from fnnet.ops.conv2d import conv2d
+from fnnet.ops.dropout import dropout as drop
+from fnnet.ops.flatten import flatten
+from fnnet.ops.global_avg_pool import global_avg_pool
+from fnnet.ops.max_pool import max_pool
+from fnnet.ops.relu import relu
+
+
+def _dense(widths: tuple[int, ...], classes: int, dropout: float, act: Op) -> dict[str, Op]:
+    layers = {"flat": flatten()}
+    for index, width in enumerate(widths, 1):
+        layers |= {f"fc{index}": affine(width), f"fc{index}_act": act}
+        layers |= {f"drop{index}": drop(dropout)} if dropout else {}
+    return layers | {f"fc{len(widths) + 1}": affine(classes)}
+
+
+@checked
+def mlp(
+    input_shape: Shape = (1, 28, 28),
+    classes: int = 10,
+    *,
+    hidden: tuple[int, ...] = (512, 512),
+    dropout: float = 0.0,
+    activation: Op | None = None,
+) -> Op:
+    """Dense layers alone: 784-512-512-10 on MNIST."""
+    return chain(**_dense(hidden, classes, dropout, activation or relu()))
+
+
+@checked
+def lenet5(
+    input_shape: Shape = (1, 28, 28), classes: int = 10, *, dropout: float = 0.0, activation: Op | None = None
+) -> Op:
+    """LeNet-5's sizes, with ReLU and max pooling as is usual today. Images under 32 pixels are padded by 2."""
+    act, pool = activation or relu(), max_pool(2)
+    return chain(
+        conv1=conv2d(6, 5, padding=2 if min(input_shape[1:]) < 32 else 0), pool1=pool, act1=act,
+        conv2=conv2d(16, 5), pool2=pool, act2=act,
+        **_dense((120, 84), classes, dropout, act),
+    )  # fmt: skip
+
+
+@checked
+def quicknet(
+    input_shape: Shape = (1, 28, 28),
+    classes: int = 10,
+    *,
+    channels: tuple[int, int] = (16, 32),
+    hidden: int = 128,
+    dropout: float = 0.0,
+    activation: Op | None = None,
+) -> Op:
+    """The network of the `fast` recipe."""
+    act, pool = activation or relu(), max_pool(2)
+    return chain(
+        conv1=conv2d(channels[0], 5), pool1=pool, act1=act,
+        conv2=conv2d(channels[1], 3), pool2=pool, act2=act,
+        **_dense((hidden,), classes, dropout, act),
+    )  # fmt: skip
+
+
+@checked
+def resnet(
+    input_shape: Shape = (1, 28, 28),
+    classes: int = 10,
+    *,
+    channels: tuple[int, int, int] = (32, 64, 128),
+    dropout: float = 0.0,
+    activation: Op | None = None,
+) -> Op:
+    """A small residual net with batch norm: a stem, then two stages that each halve the maps and add a block."""
+    act = activation or relu()
+
+    def unit(width: int, **pool: Op) -> Op:
+        return chain(conv=conv2d(width, 3, padding=1), **pool, norm=batch_norm(), act=act)
+
+    def block(width: int) -> Op:
+        return residual(chain(first=unit(width), second=unit(width)))
+
+    return chain(
+        stem=unit(channels[0]),
+        down1=unit(channels[1], pool=max_pool(2)), block1=block(channels[1]),
+        down2=unit(channels[2], pool=max_pool(2)), block2=block(channels[2]),
+        pool=global_avg_pool(), drop=drop(dropout), fc=affine(classes),
+    )  # fmt: skip

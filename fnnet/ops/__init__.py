@@ -1,0 +1,1 @@
+"""The operators, one in each file. `fnnet` exports their constructors."""

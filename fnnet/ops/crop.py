@@ -1,0 +1,40 @@
+"""Crop: drops rows and columns at the edges."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fnnet.checks import at_least, image_shape
+from fnnet.errors import LayerError
+from fnnet.layout import Array
+from fnnet.op import Grads, Op, Params, constructor
+
+
+class Cache(NamedTuple):
+    x: Array
+    rows: slice
+    columns: slice
+
+
+def forward(top: int, bottom: int, left: int, right: int, params: Params, x: Array) -> tuple[Array, Cache]:
+    """(N, C, H, W) -> (N, C, H - top - bottom, W - left - right)."""
+    _, height, width = image_shape(x.shape[1:])
+    if height <= top + bottom or width <= left + right:
+        raise LayerError(f"expected maps of at least {top + bottom + 1}×{left + right + 1}, got {height}×{width}")
+    rows, columns = slice(top, height - bottom), slice(left, width - right)
+    return x[:, :, rows, columns], Cache(x, rows, columns)
+
+
+def backward(cache: Cache, dout: Array) -> Grads:
+    """What was dropped has no gradient."""
+    dx = np.zeros_like(cache.x)
+    dx[:, :, cache.rows, cache.columns] = dout
+    return Grads(dx)
+
+
+@constructor
+def crop(*, top: int = 0, bottom: int = 0, left: int = 0, right: int = 0) -> Op:
+    """Drops this many rows or columns at each edge."""
+    at_least(0, top=top, bottom=bottom, left=left, right=right)
+    return Op(partial(forward, top, bottom, left, right), backward)

@@ -1,0 +1,20 @@
+"""Identity: out = x."""
+
+from fnnet.layout import Array
+from fnnet.op import Grads, Op, Params, constructor
+
+
+def forward(params: Params, x: Array) -> tuple[Array, None]:
+    """Any shape."""
+    return x, None
+
+
+def backward(cache: None, dout: Array) -> Grads:
+    """The gradient passes unchanged."""
+    return Grads(dout)
+
+
+@constructor
+def identity() -> Op:
+    """Does nothing: a residual's shortcut, or the stand-in for a layer that an experiment leaves out."""
+    return Op(forward, backward)

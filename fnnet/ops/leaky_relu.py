@@ -1,0 +1,26 @@
+"""Leaky ReLU: out = x where x > 0, and slope * x elsewhere."""
+
+from functools import partial
+
+import numpy as np
+
+from fnnet.checks import fraction
+from fnnet.layout import Array
+from fnnet.op import Grads, Op, Params, constructor
+
+
+def forward(slope: float, params: Params, x: Array) -> tuple[Array, Array]:
+    """Any shape. The slope is below 1, so the right branch is the larger one."""
+    return np.maximum(x, slope * x), x
+
+
+def backward(slope: float, x: Array, dout: Array) -> Grads:
+    """The derivative is 1 or the slope."""
+    return Grads(dout * (x > 0).astype(x.dtype).clip(slope, 1.0))
+
+
+@constructor
+def leaky_relu(slope: float = 0.01) -> Op:
+    """A ReLU whose units never go quite dead."""
+    fraction(slope=slope)
+    return Op(partial(forward, slope), partial(backward, slope))

@@ -1,0 +1,33 @@
+"""Mean squared error: loss = the mean of (prediction - target)² over all values."""
+
+import numpy as np
+
+from fnnet.errors import LayerError
+from fnnet.layout import Array
+from fnnet.losses import loss_shape, one_hot, split_pair
+from fnnet.op import Grads, Op, Params, constructor
+
+
+def forward(params: Params, x: tuple[Array, Array]) -> tuple[np.floating, Array]:
+    """(prediction, target) -> a scalar. Integer labels stand for one-hot targets."""
+    prediction, target = split_pair(x)
+    if target.dtype.kind in "iu":
+        target = one_hot(target, prediction)
+    if (target.shape, target.dtype) != (prediction.shape, prediction.dtype):
+        raise LayerError(
+            f"expected a target like the prediction, {prediction.dtype} {prediction.shape}, "
+            f"got {target.dtype} {target.shape}"
+        )
+    error = prediction - target
+    return (error * error).mean(), error
+
+
+def backward(error: Array, dout: float) -> Grads:
+    """The gradient by the prediction. The target has none."""
+    return Grads(error * (2 * dout / error.size))
+
+
+@constructor
+def mean_squared_error() -> Op:
+    """The loss for regression. Its input is the pair (prediction, target)."""
+    return Op(forward, backward, loss_shape)

@@ -1,0 +1,32 @@
+"""Normalise: out = (x - mean) * scale, with a fixed mean for each channel."""
+
+from functools import partial
+
+import numpy as np
+
+from fnnet.checks import image_shape, require
+from fnnet.errors import LayerError
+from fnnet.layout import Array
+from fnnet.op import Grads, Op, Params, constructor
+
+
+def forward(mean: tuple[float, ...], scale: float, params: Params, x: Array) -> tuple[Array, None]:
+    """(N, C, H, W) -> the same."""
+    if len(mean) not in (1, image_shape(x.shape[1:])[0]):
+        raise LayerError(f"expected {len(mean)} channels, one for each mean, got {x.shape[1]}")
+    out = x - np.array(mean, x.dtype)[:, None, None]
+    out *= scale
+    return out, None
+
+
+def backward(scale: float, cache: None, dout: Array) -> Grads:
+    """Only the scale acts on the gradient."""
+    return Grads(dout * scale)
+
+
+@constructor
+def normalize(mean: float | tuple[float, ...], scale: float = 1.0) -> Op:
+    """Mean subtraction; `fnnet.data.pixel_statistics` gives the mean. AlexNet's scale is 255."""
+    means = mean if isinstance(mean, tuple) else (mean,)
+    require(np.isfinite([*means, scale]).all(), f"mean and scale must be finite, got {mean} and {scale}")
+    return Op(partial(forward, means, scale), partial(backward, scale))

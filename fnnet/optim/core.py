@@ -1,0 +1,161 @@
+"""What an optimizer is: rules, each written for one array, applied in turn to every leaf that has a gradient."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fnnet.checks import checked, require
+from fnnet.errors import InputError
+from fnnet.kernels.windows import bands
+from fnnet.layout import Array, Shape, memory_order, ordered_like
+from fnnet.op import Params
+from fnnet.threads import parallel_map
+from fnnet.trees import FrozenDict, Tree, freeze, from_leaves, leaves
+
+import os
+BLOCK = int(os.environ.get("BLOCK", 1 << 17))  # a larger leaf is updated in blocks of this many values, which stay in the cache
+WORTH_THREADS = int(os.environ.get("WT", 1 << 18))  # fewer values than this in all are updated on one thread
+Selector = Callable[[str, Shape], bool]
+
+
+class Leaf(NamedTuple):
+    """What a rule may know: the parameter, the number of finished steps, and the plateau rule's factor."""
+
+    param: Array
+    step: int
+    rate_scale: float
+
+
+class Rule(NamedTuple):
+    """One piece of an optimizer.
+
+    update:      (direction, leaf, *slots) -> (direction, *slots). The first direction is the gradient, and the last
+                 is added to the parameter.
+    slots:       the names of the arrays that it keeps between steps. They start at zero.
+    elementwise: whether it may be given any part of a leaf, flattened.
+    prepare:     optional, (gradients by path) -> the same, for what needs all leaves at once. It precedes all updates.
+    selectors:   it acts on the leaves for which each of these, given the path and the shape, is true.
+    """
+
+    update: Callable[..., tuple[Array, ...]]
+    slots: tuple[str, ...] = ()
+    elementwise: bool = True
+    prepare: Callable[[Tree], Tree] | None = None
+    selectors: tuple[Selector, ...] = ()
+
+    def acts_on(self, path: str, shape: Shape) -> bool:
+        return all(selector(path, shape) for selector in self.selectors)
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """A chain of rules. Its state holds `step`, `rate_scale`, and a tree like the params for each slot."""
+
+    rules: tuple[Rule, ...]
+
+    def init(self, params: Params) -> FrozenDict:
+        """The state before the first step."""
+        state = {"step": np.array(0), "rate_scale": np.array(1.0)}
+        for path, param in leaves(params).items():
+            slots = [slot for rule in self.rules if rule.acts_on(path, param.shape) for slot in rule.slots]
+            require(len(set(slots)) == len(slots), f"two pieces keep a slot of one name for {path}: {slots}")
+            state |= {f"{slot}.{path}": np.zeros_like(param) for slot in slots}
+        return from_leaves(state)
+
+    def step(
+        self, params: Params, state: Tree, grads: Params, *, workers: int | None = None
+    ) -> tuple[FrozenDict, FrozenDict]:
+        """The next params and state. Leaves without a gradient stay as they are."""
+        new_params, new_state, gradients = leaves(params), leaves(state), leaves(grads)
+        _check_match(new_params, gradients)
+        for rule in self.rules:
+            if rule.prepare:
+                chosen = {path: g for path, g in gradients.items() if rule.acts_on(path, g.shape)}
+                gradients |= parallel_map(rule.prepare, [chosen])[0]
+        clock, tasks = (int(state["step"]), float(state["rate_scale"])), []
+        for path, gradient in gradients.items():
+            rules = [rule for rule in self.rules if rule.acts_on(path, gradient.shape)]
+            if rules:
+                places = [(new_params, path), *((new_state, f"{slot}.{path}") for r in rules for slot in r.slots)]
+                tasks += _tasks(rules, clock, gradient, places)
+        is_small = sum(size for size, _ in tasks) < WORTH_THREADS
+        parallel_map(lambda task: task[1](), sorted(tasks, key=lambda task: -task[0]), 1 if is_small else workers)
+        return from_leaves(new_params), from_leaves(new_state | {"step": np.array(clock[0] + 1)})
+
+
+def _check_match(params: Tree, gradients: Tree) -> None:
+    for path, gradient in gradients.items():
+        param = params.get(path)
+        if param is None or (param.shape, param.dtype) != (gradient.shape, gradient.dtype):
+            expected = "no such parameter" if param is None else f"its parameter is {param.dtype} {param.shape}"
+            raise InputError(f"the gradient of {path} is {gradient.dtype} {gradient.shape}, but {expected}")
+
+
+def _apply(rules: list[Rule], clock: tuple[int, float], direction: Array, arrays: list[Array]) -> list[Array]:
+    """[param, *slots] -> [the change of the param, *new slots]."""
+    leaf, old, new = Leaf(arrays[0], *clock), iter(arrays[1:]), []
+    for rule in rules:
+        direction, *slots = rule.update(direction, leaf, *[next(old) for _ in rule.slots])
+        new += slots
+    return [direction, *new]
+
+
+def _tasks(
+    rules: list[Rule], clock: tuple[int, float], gradient: Array, places: list[tuple[dict[str, Any], str]]
+) -> list[tuple[int, Callable[[], None]]]:
+    """Independent pieces of work, with their sizes, that put one leaf's new param and slots in their places."""
+    old = [table[name] for table, name in places]
+    if gradient.size > BLOCK and all(rule.elementwise for rule in rules):
+        new = [np.empty_like(gradient) for _ in places]
+        for (table, name), array in zip(places, new, strict=True):
+            table[name] = array
+        order = memory_order(new[0])
+        flat = [array.transpose(order).reshape(-1) for array in (gradient, *old, *new)]
+
+        def update_block(block: range) -> None:
+            part, *parts = (array[block.start : block.stop] for array in flat)
+            change, *slots = _apply(rules, clock, part, parts[: len(old)])
+            np.add(parts[0], change, out=parts[len(old)])
+            for target, slot in zip(parts[len(old) + 1 :], slots, strict=True):
+                target[...] = slot
+
+        return [(len(block), partial(update_block, block)) for block in bands(gradient.size, BLOCK)]
+
+    def update_whole() -> None:
+        alike = [array if array.strides == gradient.strides else ordered_like(gradient, array) for array in old]
+        change, *slots = _apply(rules, clock, gradient, alike)
+        for (table, name), array in zip(places, (alike[0] + change, *slots), strict=True):
+            table[name] = np.asarray(array)
+
+    return [(gradient.size, update_whole)]
+
+
+def piece(update: Callable[..., tuple[Array, ...]], *slots: str, elementwise: bool = True) -> Optimizer:
+    """An optimizer of one `Rule`.
+
+    >>> import fnnet as fn
+    >>> sign_sgd = chain(piece(lambda direction, leaf: (np.sign(direction),)), fn.optim.descend(0.5))
+    >>> params = {"w": np.array([1.0, 1.0])}
+    >>> sign_sgd.step(params, sign_sgd.init(params), {"w": np.array([9.0, -0.1])})[0]["w"]
+    array([0.5, 1.5])
+    """
+    return Optimizer((Rule(update, slots, elementwise),))
+
+
+def chain(*optimizers: Optimizer) -> Optimizer:
+    """Each passes its direction on to the next."""
+    return Optimizer(tuple(rule for optimizer in optimizers for rule in optimizer.rules))
+
+
+@checked
+def where(selector: Selector, optimizer: Optimizer) -> Optimizer:
+    """The optimizer, on only those leaves for which `selector(path, shape)` is true."""
+    return Optimizer(tuple(rule._replace(selectors=(*rule.selectors, selector)) for rule in optimizer.rules))
+
+
+def with_rate_scale(state: Tree, scale: float) -> FrozenDict:
+    """The state, with every rate from now on multiplied by `scale`."""
+    return freeze(state, rate_scale=np.array(float(scale)))

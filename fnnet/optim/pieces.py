@@ -1,0 +1,168 @@
+"""The pieces that optimizers are chained from. In the equations, d is the direction that a piece is handed."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fnnet.checks import at_least, checked, fraction, require
+from fnnet.layout import Array, memory_order
+from fnnet.op import Params
+from fnnet.optim.core import Leaf, Optimizer, Rule, Selector, chain, piece, where
+from fnnet.optim.selectors import everything
+from fnnet.trees import FrozenDict, Tree, from_leaves, leaves
+
+Rate = float | Callable[[int], float]
+
+
+def _blend(old: Array, new: Array, decay: float) -> Array:
+    out = new - old
+    out *= 1 - decay
+    out += old
+    return out
+
+
+def _descend(lr: Rate, direction: Array, leaf: Leaf) -> tuple[Array]:
+    return (direction * (-float(lr(leaf.step) if callable(lr) else lr) * leaf.rate_scale),)
+
+
+@checked
+def descend(lr: Rate) -> Optimizer:
+    """d <- -lr * d. The rate is a number or a function of the step, times the state's `rate_scale`."""
+    if not callable(lr):
+        at_least(0, lr=lr)
+    return piece(partial(_descend, lr))
+
+
+def _decay(weight_decay: float, direction: Array, leaf: Leaf) -> tuple[Array]:
+    out = leaf.param * weight_decay
+    out += direction
+    return (out,)
+
+
+@checked
+def decay(weight_decay: float, mask: Selector = everything) -> Optimizer:
+    """d <- d + weight_decay * w, on the leaves that `mask` selects."""
+    at_least(0, weight_decay=weight_decay)
+    return where(mask, piece(partial(_decay, weight_decay))) if weight_decay else chain()
+
+
+def _velocity(momentum: float, nesterov: bool, direction: Array, leaf: Leaf, velocity: Array) -> tuple[Array, Array]:
+    velocity = velocity * momentum
+    velocity += direction
+    return direction + momentum * velocity if nesterov else velocity, velocity
+
+
+@checked
+def velocity(momentum: float, *, nesterov: bool = False) -> Optimizer:
+    """v <- momentum * v + d; then d <- v, or with Nesterov's look ahead, d <- d + momentum * v."""
+    fraction(momentum=momentum)
+    return piece(partial(_velocity, momentum, nesterov), "velocity")
+
+
+def _over_root(direction: Array, square: Array, eps: float) -> Array:
+    out = np.sqrt(square)
+    out += eps
+    return direction / out
+
+
+def _by_rms(decay: float | None, eps: float, direction: Array, leaf: Leaf, square: Array) -> tuple[Array, Array]:
+    square = square + direction * direction if decay is None else _blend(square, direction * direction, decay)
+    return _over_root(direction, square, eps), square
+
+
+@checked
+def scale_by_rms(decay: float | None, eps: float) -> Optimizer:
+    """d <- d / (sqrt(s) + eps), where s is the moving average of d², or without a decay, its sum."""
+    fraction(decay=decay or 0, eps=eps)
+    return piece(partial(_by_rms, decay, eps), "square")
+
+
+def _by_adam(
+    betas: tuple[float, float], eps: float, direction: Array, leaf: Leaf, mean: Array, square: Array
+) -> tuple[Array, Array, Array]:
+    mean, square = _blend(mean, direction, betas[0]), _blend(square, direction * direction, betas[1])
+    first, second = 1 - betas[0] ** (leaf.step + 1), (1 - betas[1] ** (leaf.step + 1)) ** 0.5
+    out = _over_root(mean, square, eps * second)
+    out *= second / first
+    return out, mean, square
+
+
+@checked
+def scale_by_adam(betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8) -> Optimizer:
+    """d <- m / (sqrt(s) + eps), where m and s are moving averages of d and d², corrected for starting at zero."""
+    fraction(beta1=betas[0], beta2=betas[1], eps=eps)
+    return piece(partial(_by_adam, betas, eps), "mean", "square")
+
+
+def _orthogonalize(steps: int, direction: Array, leaf: Leaf) -> tuple[Array]:
+    stored = direction.transpose(2, 3, 1, 0) if direction.ndim == 4 else direction
+    matrix = np.ascontiguousarray(stored).reshape(-1, stored.shape[-1])
+    inputs, outputs = matrix.shape
+    x = (matrix if inputs >= outputs else matrix.T) / max(float(np.linalg.norm(matrix)), 1e-7)
+    for _ in range(steps):
+        gram = x.T @ x
+        x = x @ (3.4445 * np.eye(len(gram), dtype=x.dtype) - 4.7750 * gram + 2.0315 * (gram @ gram))
+    out = (x if inputs >= outputs else x.T * (outputs / inputs) ** 0.5).reshape(stored.shape)
+    return (out.transpose(3, 2, 0, 1) if direction.ndim == 4 else out,)
+
+
+@checked
+def orthogonalize(steps: int = 5) -> Optimizer:
+    """d <- d with all its singular values near 1, by Newton-Schulz steps, times sqrt(max(1, outputs / inputs))."""
+    at_least(1, steps=steps)
+    return piece(partial(_orthogonalize, steps), elementwise=False)
+
+
+def _unchanged(direction: Array, leaf: Leaf) -> tuple[Array]:
+    return (direction,)
+
+
+def _clip_norm(most: float, gradients: Tree) -> Tree:
+    flat = [gradient.transpose(memory_order(gradient)).reshape(-1) for gradient in gradients.values()]
+    factor = most / (sum(float(values @ values) for values in flat) ** 0.5 + 1e-6)
+    return gradients if factor >= 1 else {path: gradient * factor for path, gradient in gradients.items()}
+
+
+@checked
+def clip_norm(most: float) -> Optimizer:
+    """Shrinks the gradients so that their joint norm is at most `most`. It acts first, wherever it stands."""
+    require(most > 0, f"the norm to clip to must be above 0, got {most}")
+    return Optimizer((Rule(_unchanged, prepare=partial(_clip_norm, most)),))
+
+
+def _clip_value(most: float, direction: Array, leaf: Leaf) -> tuple[Array]:
+    return (direction.clip(-most, most),)
+
+
+@checked
+def clip_value(most: float) -> Optimizer:
+    """d <- d, with each value held between -most and most."""
+    require(most > 0, f"the value to clip to must be above 0, got {most}")
+    return piece(partial(_clip_value, most))
+
+
+def _stand_still(direction: Array, leaf: Leaf) -> tuple[Array]:
+    return (np.zeros_like(direction),)
+
+
+def frozen(selector: Selector) -> Optimizer:
+    """d <- 0 on these leaves. Put it after the optimizer."""
+    return where(selector, piece(_stand_still))
+
+
+def _average(decay: float, direction: Array, leaf: Leaf, average: Array) -> tuple[Array, Array]:
+    return direction, _blend(average, leaf.param + direction, 1 - (1 - decay) / (1 - decay ** (leaf.step + 1)))
+
+
+@checked
+def average(decay: float = 0.99) -> Optimizer:
+    """Keeps a moving average of the weights, corrected for its start, which `averaged` reads. Put it last."""
+    fraction(decay=decay)
+    return piece(partial(_average, decay), "average")
+
+
+def averaged(params: Params, state: Tree) -> FrozenDict:
+    """The params to evaluate with: their moving average where the state holds one, and else themselves."""
+    averages = {path: value for path, value in leaves(state.get("average", {})).items() if value.any()}
+    return from_leaves(leaves(params) | averages)

@@ -1,0 +1,66 @@
+"""The purity check: an op changes nothing that it is given, and gives the same result each time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fnnet.keys import Key
+from fnnet.keys import key as root_key
+from fnnet.op import Op, Params
+from fnnet.testing.inputs import arrays, copied, example
+
+
+def check_purity(op: Op, x: Any, params: Params | None = None, *, key: Key | None = None) -> None:
+    """Checks `forward` and `backward` for writes to their arguments, for hidden state, and for keeping the dtype.
+
+    >>> import fnnet as fn
+    >>> check_purity(fn.relu(), np.array([[-1.0, 2.0]]))
+    >>> in_place = fn.Op(lambda params, x: (np.negative(x, out=x), None), lambda _, dout: fn.Grads(-dout))
+    >>> check_purity(in_place, np.array([[-1.0, 2.0]]))
+    Traceback (most recent call last):
+    AssertionError: custom: forward changed x
+    """
+    params, x = example(op, x, params)
+
+    def fail(problem: str) -> AssertionError:
+        return AssertionError(f"{op.kind}: {problem}")
+
+    def watched(action: str, call: Callable[[], Any], **arguments: Any) -> Any:
+        before = _snapshot(arguments)
+        try:
+            result = call()
+        except ValueError as error:
+            if "read-only" not in str(error):
+                raise
+            raise fail(f"{action} writes into an array that is not its own ({error})") from error
+        if changed := _differences(before, _snapshot(arguments)):
+            raise fail(f"{action} changed {changed}")
+        return result
+
+    out, cache = watched("forward", lambda: op.forward(params, x, key=key), params=params, x=x)
+    dout = np.asarray(root_key(0).generator().standard_normal(np.shape(out)), out.dtype)
+    held = {"params": params, "x": x, "out": out, "cache": cache.saved}
+    grads = watched("backward", lambda: op.backward(cache, dout), dout=dout, **held)
+    first = _snapshot({"out": out, "grads": grads})
+
+    other = (x[0] + 1, *x[1:]) if isinstance(x, tuple) else x + 1
+    watched("a later call", lambda: op.backward(op.forward(params, other, key=key)[1], 2 * dout), grads=grads, **held)
+    later = op.backward(cache, dout)
+    again = op.forward(copied(params), copied(x), key=key)[0]
+    if changed := _differences(first, _snapshot({"out": again, "grads": later})):
+        raise fail(f"the same arguments gave another {changed}; is there hidden state, or randomness without the key?")
+
+    dtype = (x[0] if isinstance(x, tuple) else x).dtype
+    for name, array in (arrays(out, "out") | arrays(grads, "grads")).items():
+        if array.dtype != dtype:
+            raise fail(f"{name} is {array.dtype}, although the input is {dtype}")
+
+
+def _snapshot(values: dict[str, Any]) -> dict[str, Any]:
+    found = {path: array for name, value in values.items() for path, array in arrays(value, name).items()}
+    return {path: (array.shape, array.dtype, array.flags.writeable, array.tobytes()) for path, array in found.items()}
+
+
+def _differences(before: dict[str, Any], after: dict[str, Any]) -> str:
+    return ", ".join(path for path in before | after if before.get(path) != after.get(path))
