@@ -1,11 +1,21 @@
 """Keys: randomness as an immutable value."""
 
 import hashlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fnnet.checks import checked, require
+
+
+class _Digest(np.random.bit_generator.ISeedSequence):
+    """A hash as a generator's starting state. It is mixed already, and `SeedSequence` takes five times as long."""
+
+    def __init__(self, digest: bytes) -> None:
+        self.digest = digest
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return np.frombuffer(self.digest, dtype, n_words)
 
 
 class Key(NamedTuple):
@@ -24,9 +34,7 @@ class Key(NamedTuple):
 
     def generator(self) -> np.random.Generator:
         """A new generator at the start of this key's stream."""
-        digest = hashlib.sha256(repr(self.path).encode()).digest()
-        sequence = np.random.SeedSequence(self.seed, spawn_key=(int.from_bytes(digest[:16]),))
-        return np.random.Generator(np.random.PCG64(sequence))
+        return np.random.Generator(np.random.PCG64(_Digest(hashlib.sha256(repr((self.seed, self.path)).encode()).digest())))
 
 
 @checked

@@ -5,6 +5,7 @@ than on one, so it is limited to one for as long as any caller is inside `parall
 at import.
 """
 
+import _thread
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
+BUFFER = 1024  # NumPy copies strided runs shorter than its buffer, and those of pooling are about this long
 
 # glibc returns large freed blocks to the kernel, and pays for each with page faults when it needs the memory again.
 # Freeing one block of just under 32 MiB raises its idea of "large" as far as it goes.
@@ -53,6 +55,11 @@ class _OneBlasThread:
 one_blas_thread = _OneBlasThread()
 
 
+def blas_kernel() -> str:
+    """The name of the processor family that BLAS has chosen its code for, such as "Haswell"."""
+    return next((str(getattr(library, "architecture", library.internal_api)) for library in _blas()), "unknown")
+
+
 def cores() -> int:
     """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -65,29 +72,26 @@ def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | 
     """
     results: dict[int, R] = {}
     errors: dict[int, BaseException] = {}
-    queue = iter(range(len(tasks)))
+    queue, done = iter(range(len(tasks))), threading.Semaphore(0)
 
     def work() -> None:
-        with np.errstate(all="ignore"):
-            np.setbufsize(BUF)
-            for index in queue:
-                try:
+        index = -1
+        try:
+            with np.errstate(all="ignore"):
+                np.setbufsize(BUFFER)  # like errstate, this ends with the block
+                while not errors and (index := next(queue, -1)) >= 0:
                     results[index] = function(tasks[index])
-                except BaseException as error:
-                    errors[index] = error
-                if errors:
-                    return
+        except BaseException as error:
+            errors[index] = error
+        done.release()
 
     threads = min(len(tasks), workers or cores()) if len(tasks) > 1 else 1
-    helpers = [threading.Thread(target=work) for _ in range(threads - 1)]
     with one_blas_thread:
-        for helper in helpers:
-            helper.start()
+        for _ in range(threads - 1):
+            _thread.start_new_thread(work, ())  # `Thread.start` would wait for it to run, which takes 0.2 ms
         work()
-        for helper in helpers:
-            helper.join()
+        for _ in range(threads):
+            done.acquire()
     if errors:
         raise errors[min(errors)]
     return [results[index] for index in range(len(tasks))]
-
-BUF = int(os.environ.get("BUF", 8192))

@@ -15,9 +15,11 @@ import numpy as np
 
 from fnnet.layout import Array
 
-# Small, and closed under sign and reciprocal, which keeps rounding low. The last point is always infinity.
+# Spread evenly around 0, 1 and infinity, which keeps rounding low. The last point is always infinity.
 POINTS = (1, 0, -1, 2, -0.5, 0.5, -2)
-MOST_POINTS = len(POINTS) + 1
+NINE_POINTS = (1, -1, 0.25, -0.25, 0.625, -0.625, 2, -2)
+MOST_POINTS = 9
+MOST_ON_BOTH_AXES = 16  # rounding grows geometrically with the points; up to here float32 stays well within 2e-5
 
 
 class Matrices(NamedTuple):
@@ -30,7 +32,8 @@ class Matrices(NamedTuple):
 
 def _vandermonde(points: int, terms: int) -> Array:
     """Evaluates a polynomial of `terms` coefficients at the points. At infinity that is the leading coefficient."""
-    return np.vstack([np.vander(np.array(POINTS[: points - 1], float), terms, increasing=True), np.eye(terms)[-1]])
+    finite = NINE_POINTS if points == 9 else POINTS[: points - 1]
+    return np.vstack([np.vander(np.array(finite, float), terms, increasing=True), np.eye(terms)[-1]])
 
 
 @cache

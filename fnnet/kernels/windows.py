@@ -6,7 +6,7 @@ import numpy as np
 
 from fnnet.checks import Size, pair, require
 from fnnet.errors import LayerError
-from fnnet.layout import Array, Pair
+from fnnet.layout import Array, Pair, Shape
 
 
 class Window(NamedTuple):
@@ -52,7 +52,7 @@ class Window(NamedTuple):
         self.unpad(padded)[...] = x
         return padded
 
-    def padded_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+    def padded_shape(self, shape: Shape) -> Shape:
         """The shape that `pad` gives."""
         return (shape[0] + 2 * self.padding[0], shape[1] + 2 * self.padding[1], *shape[2:])
 
@@ -62,6 +62,22 @@ class Window(NamedTuple):
         return x[top : x.shape[0] - top, left : x.shape[1] - left]
 
 
+class Convolution(NamedTuple):
+    """The sizes of one convolution. The shapes are (H, W, N, C); `depth` is the input channels in a group."""
+
+    window: Window
+    shape: Shape
+    out_shape: Shape
+    channels: int
+    groups: int
+    depth: int
+
+    @property
+    def patch(self) -> int:
+        """How many input values one output sums over."""
+        return self.window.kernel[0] * self.window.kernel[1] * self.depth
+
+
 def pooling_window(kernel: Size, stride: Size | None, padding: Size) -> Window:
     """The window of a pooling op, whose stride is its kernel by default."""
     size, border = pair("kernel", kernel), pair("padding", padding, 0)
@@ -69,7 +85,7 @@ def pooling_window(kernel: Size, stride: Size | None, padding: Size) -> Window:
     return Window(size, size if stride is None else pair("stride", stride), border)
 
 
-def bands(count: int, most: int) -> list[range]:
+def bands(count: int, most: int) -> list[slice]:
     """Cuts `range(count)` into the fewest near-equal parts of at most `most` (but at least one) each."""
     parts = -(-count // max(1, most))
-    return [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]

@@ -3,42 +3,35 @@
 The map is cut into tiles. The tiles and the filters are evaluated at a grid of points (see `toom_cook`), where
 convolution is a plain product, and summing that over channels is one matmul for each point. A 6×6 tile of a 3×3
 convolution takes 64 products instead of 324. All three transforms are linear, so backward is their transposes.
-Large maps go through in bands of tile rows, which bounds the temporaries.
+
+Transformed values are several times the size of the originals. So they are made for a band of tile rows and a block of
+points at a time, used while they are in the cache, and made again in backward instead of being kept.
 """
 
-import os
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.kernels.products import by_group, inner, tall, wide
-from fnnet.kernels.tiles import Tiling, collect, spread, tiling
-from fnnet.kernels.toom_cook import MOST_POINTS, matrices
-from fnnet.kernels.windows import Window, bands
-from fnnet.layout import Array, Pair, Shape, channel_sums, per_column
+from fnnet.kernels.products import aligned, by_group, empty, inner, staggered, tall, wide
+from fnnet.kernels.tiles import Axis, Tiling, collect, spread, tiling
+from fnnet.kernels.toom_cook import MOST_ON_BOTH_AXES, MOST_POINTS, matrices
+from fnnet.kernels.windows import Convolution, Window, bands
+from fnnet.layout import Array, Pair
+from fnnet.trees import read_only
 
 LONGEST_KERNEL = 5
-BAND = int(os.environ.get("WBAND", 1 << 19))  # values in a band's temporaries, unless the filters are larger
-KEPT = int(os.environ.get("WKEPT", 1 << 21))  # transformed inputs up to this size are cached; larger ones are made again in backward
-
-
-class Band(NamedTuple):
-    inputs: tuple[Tiling, Tiling]
-    outputs: tuple[Tiling, Tiling]
+CACHED = 1 << 19  # values in a band of tiles or a block of filters, if the two limits below allow
+FEWEST_POINTS = 16  # in a block
+FEWEST_ROWS = 64  # tiles * N in a band, so that transforming the filters for it pays
+MOVE, CALLS = 24, 2e6  # in multiply-adds: moving a value through a transform, and the fixed cost of the many calls
 
 
 class Plan(NamedTuple):
-    filters: Array
-    bands: tuple[Band, ...]
-    keeps_inputs: bool
+    """The filter transform in blocks of points, and for each band the tilings of its input and its output."""
 
-
-class Saved(NamedTuple):
-    x: Array
-    filters: Array
-    inputs: tuple[Array, ...]
-    window: Window
+    blocks: tuple[tuple[slice, Array], ...]
+    bands: tuple[tuple[Tiling, Tiling], ...]
 
 
 def fits(window: Window) -> bool:
@@ -46,81 +39,85 @@ def fits(window: Window) -> bool:
     return window.stride == window.dilation == (1, 1) and max(window.kernel) <= LONGEST_KERNEL
 
 
-def cost(window: Window, shape: Shape, channels: int, groups: int, tile: Pair) -> float:
-    """An estimate of the time, in multiply-adds. Moving a value through a transform costs as much as several."""
-    height, width, batch, depth = shape
-    rows, columns = window.positions(height, width)
-    points = (tile[0] + window.kernel[0] - 1) * (tile[1] + window.kernel[1] - 1)
-    samples, pairs = -(-rows // tile[0]) * -(-columns // tile[1]) * batch, depth * channels // groups
-    return points * (samples * (pairs + 24 * (depth + channels)) + 24 * pairs) + 3e6
+def cost(job: Convolution, tile: Pair | None = None) -> float:
+    """An estimate of the time, in multiply-adds."""
+    (rows, columns, batch, channels), kernel, tile = job.out_shape, job.window.kernel, tile or _best_tile(job)
+    points = (tile[0] + kernel[0] - 1) * (tile[1] + kernel[1] - 1)
+    samples, pairs = -(-rows // tile[0]) * -(-columns // tile[1]) * batch, job.depth * channels
+    return points * (samples * (pairs + MOVE * (job.shape[3] + channels)) + MOVE * pairs) + CALLS
 
 
-def best_tile(window: Window, shape: Shape, channels: int, groups: int) -> Pair:
+def _best_tile(job: Convolution) -> Pair:
     """The tile that costs least. It is at least as long as the overlap, so that only neighbours share pixels."""
-    rows, columns = (range(max(1, taps - 1), MOST_POINTS - taps + 2) for taps in window.kernel)
-    return min(((r, c) for r in rows for c in columns), key=lambda tile: cost(window, shape, channels, groups, tile))
+    kernel = job.window.kernel
+    rows, columns = (range(max(1, taps - 1), MOST_POINTS - taps + 2) for taps in kernel)
+    tiles = [(r, c) for r in rows for c in columns if r + c + sum(kernel) - 2 <= MOST_ON_BOTH_AXES]
+    return min(tiles, key=lambda tile: cost(job, tile))
 
 
 @lru_cache(maxsize=256)
-def _plan(window: Window, shape: Shape, channels: int, groups: int, dtype: np.dtype) -> Plan:
-    tile, size = best_tile(window, shape, channels, groups), window.positions(*shape[:2])
+def _plan(job: Convolution, dtype: np.dtype) -> Plan:
+    tile, window = _best_tile(job), job.window
     axes = [matrices(tile[axis], window.kernel[axis]) for axis in (0, 1)]
-    counts = [-(-size[axis] // tile[axis]) for axis in (0, 1)]
+    down, across = (-(-job.out_shape[axis] // tile[axis]) for axis in (0, 1))
 
-    def tilings(axis: int, tiles: range) -> tuple[Tiling, Tiling]:
-        return (
-            tiling(axes[axis].inputs.astype(dtype), tiles, tile[axis], window.padding[axis], shape[axis]),
-            tiling(axes[axis].outputs.astype(dtype), tiles, tile[axis], 0, size[axis]),
-        )
+    def band(rows: range) -> tuple[Tiling, Tiling]:
+        tiles = (rows, range(across))
+        inputs = [Axis(axes[i].inputs.astype(dtype), tiles[i], tile[i], window.padding[i]) for i in (0, 1)]
+        outputs = [Axis(axes[i].outputs.astype(dtype), tiles[i], tile[i], 0) for i in (0, 1)]
+        return tiling(inputs[0], inputs[1], job.shape), tiling(outputs[0], outputs[1], job.out_shape)
 
-    filters = np.kron(axes[0].filters, axes[1].filters).astype(dtype)
-    filters.setflags(write=False)
-    batch, depth = shape[2:]
-    per_row = len(filters) * counts[1] * batch
-    most = max(BAND, 4 * len(filters) * depth * channels // groups) // (per_row * max(depth, channels))
-    inputs, outputs = tilings(1, range(counts[1]))
-    rows = [tilings(0, tiles) for tiles in bands(counts[0], most)]
-    parts = tuple(Band((row[0], inputs), (row[1], outputs)) for row in rows)
-    return Plan(filters, parts, per_row * counts[0] * depth <= KEPT)
+    filters = read_only(np.kron(axes[0].filters, axes[1].filters).astype(dtype))
+    blocks = bands(len(filters), max(FEWEST_POINTS, CACHED // (job.depth * job.channels)))
+    row = across * job.shape[2]
+    rows = bands(down, max(CACHED // (len(filters) * row * max(job.shape[3], job.channels)), -(-FEWEST_ROWS // row)))
+    return Plan(tuple((block, filters[block]) for block in blocks), tuple(band(range(down)[part]) for part in rows))
 
 
-def forward(window: Window, weight: Array, bias: Array, x: Array) -> tuple[Array, Saved]:
+def _multiply(plan: Plan, values: Array, taps: Array) -> Array:
+    """(points, tiles * N, in) times the filters' values at those points. `taps` is (kh * kw, groups, in, out)."""
+    _, groups, depth, channels = taps.shape
+    out = empty((*values.shape[:2], groups * channels), values.dtype)
+    left, right, result = by_group(values, groups), taps.reshape(len(taps), -1), by_group(out, groups)
+    for points, transform in plan.blocks:
+        tall(left[points], wide(transform, right).reshape(-1, groups, depth, channels), result[points])
+    return out
+
+
+def _taps(job: Convolution, filters: Array) -> Array:
+    return by_group(filters.reshape(-1, job.depth, job.channels), job.groups)
+
+
+def forward(job: Convolution, filters: Array, bias: Array, x: Array) -> Array:
     """(kh, kw, C / groups, O) filters on (H, W, N, C) maps -> (H', W', N, O)."""
-    depth, channels = weight.shape[2:]
-    groups = x.shape[3] // depth
-    plan = _plan(window, x.shape, channels, groups, x.dtype)
-    filters = np.empty((len(plan.filters), depth, channels), x.dtype)
-    wide(plan.filters, weight.reshape(-1, depth * channels), filters.reshape(len(filters), -1))
-    out, kept = np.empty((*window.positions(*x.shape[:2]), x.shape[2], channels), x.dtype), []
-    for band in plan.bands:
-        inputs = spread(*band.inputs, x)
-        products = np.empty((*inputs.shape[:2], channels), x.dtype)
-        tall(by_group(inputs, groups), by_group(filters, groups), by_group(products, groups))
+    plan, x, taps = _plan(job, x.dtype), np.ascontiguousarray(x), np.ascontiguousarray(_taps(job, filters))
+    out = empty(job.out_shape, x.dtype)
+    for of_inputs, of_outputs in plan.bands:
+        products = _multiply(plan, spread(of_inputs, x), taps)
         products[0] += bias  # the first point reaches every pixel of its tile with weight 1
-        collect(*band.outputs, products, out)
-        if plan.keeps_inputs:
-            kept.append(inputs)
-    return out, Saved(x, filters, tuple(kept), window)
+        collect(of_outputs, products, out)
+    return out
 
 
-def backward(saved: Saved, dout: Array, wants_dx: bool) -> tuple[Array | None, Array, Array]:
-    """The gradients by x, weight and bias."""
-    x, filters, kept, window = saved
-    points, depth, channels = filters.shape
-    groups = x.shape[3] // depth
-    plan = _plan(window, x.shape, channels, groups, x.dtype)
-    dx = np.empty(x.shape, x.dtype) if wants_dx else None
-    dbias = np.zeros(channels, x.dtype)
-    for index, band in enumerate(plan.bands):
-        inputs = kept[index] if kept else spread(*band.inputs, x)
-        dproducts = spread(*band.outputs, dout)
-        dbias += channel_sums(dproducts[0], channels)
-        part = inner(by_group(inputs, groups), by_group(dproducts, groups))
-        dfilters = np.add(part, dfilters, out=part) if index else part
-        if dx is not None:
-            dinputs = np.empty(inputs.shape, x.dtype)
-            tall(by_group(dproducts, groups), by_group(filters, groups).mT, by_group(dinputs, groups))
-            collect(*band.inputs, dinputs, dx)
-    dweight = np.empty((*window.kernel, groups, depth, channels // groups), x.dtype)
-    wide(plan.filters.T, dfilters.reshape(points, -1), dweight.reshape(-1, depth * channels))
-    return dx, dweight.swapaxes(2, 3).reshape(*window.kernel, depth, channels), dbias
+def backward(job: Convolution, filters: Array, x: Array, dout: Array, wants_dx: bool) -> tuple[Array, Array, Array]:
+    """The gradients by x (empty unless wanted), the filters and the bias."""
+    plan, x, taps = _plan(job, x.dtype), np.ascontiguousarray(x), _taps(job, filters)
+    dx, transposed = empty(x.shape if wants_dx else (0,), x.dtype), aligned(taps.mT)
+    dtaps = dbias = None
+    for of_inputs, of_outputs in plan.bands:
+        dproducts = spread(of_outputs, dout)
+        dbias = _plus(dbias, np.add.reduce(dproducts[0]))
+        left, right = by_group(spread(of_inputs, x), job.groups), by_group(dproducts, job.groups)
+        for points, transform in plan.blocks:
+            at_points = staggered(len(transform), job.depth * job.channels, x.dtype)
+            inner(left[points], right[points], at_points.reshape(-1, *taps.shape[1:]))
+            dtaps = _plus(dtaps, wide(transform.T, at_points))
+        del left, at_points
+        if wants_dx:
+            collect(of_inputs, _multiply(plan, dproducts, transposed), dx)
+    assert dtaps is not None and dbias is not None
+    return dx, np.ascontiguousarray(dtaps.reshape(taps.shape).swapaxes(1, 2)).reshape(filters.shape), dbias
+
+
+def _plus(total: Array | None, part: Array) -> Array:
+    return part if total is None else total + part

@@ -6,7 +6,7 @@ With groups, each output channel sees only the input channels of its own group. 
 """
 
 from functools import lru_cache, partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,35 +14,37 @@ from fnnet.checks import Size, at_least, image_shape, pair, parameter, require
 from fnnet.errors import LayerError
 from fnnet.init import Initializer, he
 from fnnet.kernels import direct, winograd
-from fnnet.kernels.windows import Window
+from fnnet.kernels.windows import Convolution, Window
 from fnnet.keys import Key
 from fnnet.layout import Array, Shape, to_hwnc, to_nchw
 from fnnet.op import Grads, Op, Params, constructor
 
 Algorithm = Literal["auto", "direct", "winograd"]
-Cache = direct.Saved | winograd.Saved
+KERNELS = {"direct": direct, "winograd": winograd}
+
+
+class Cache(NamedTuple):
+    algorithm: str
+    job: Convolution
+    filters: Array
+    maps: Array
 
 
 def forward(
     channels: int, window: Window, groups: int, algorithm: Algorithm, params: Params, x: Array
 ) -> tuple[Array, Cache]:
     """(N, C, H, W) -> (N, channels, H', W')."""
-    weight = parameter(params, "weight", _weight_shape(channels, window, groups, x.shape[1:]), x)
-    filters, bias = np.ascontiguousarray(weight.transpose(2, 3, 1, 0)), parameter(params, "bias", (channels,), x)
-    maps = x.transpose(2, 3, 0, 1)
-    cache: Cache
-    if (choose(window, maps.shape, channels, groups) if algorithm == "auto" else algorithm) == "winograd":
-        out, cache = winograd.forward(window, filters, bias, np.ascontiguousarray(maps))
-    else:
-        out, cache = direct.forward(window, filters, bias, maps)
-    return to_nchw(out), cache
+    job, chosen = plan(channels, window, groups, algorithm, x.shape)
+    weight = parameter(params, "weight", (channels, job.depth, *window.kernel), x)
+    filters, maps = np.ascontiguousarray(weight.transpose(2, 3, 1, 0)), x.transpose(2, 3, 0, 1)
+    out = KERNELS[chosen].forward(job, filters, parameter(params, "bias", (channels,), x), maps)
+    return to_nchw(out), Cache(chosen, job, filters, maps)
 
 
 def backward(cache: Cache, dout: Array) -> Grads:
     """Each product weight * pixel sends dout * pixel to its weight, and dout * weight to its pixel."""
-    dx, dparams = _gradients(cache, dout, wants_dx=True)
-    assert dx is not None
-    return Grads(to_nchw(dx), dparams)
+    dmaps, dparams = _gradients(cache, dout, wants_dx=True)
+    return Grads(to_nchw(dmaps), dparams)
 
 
 def param_grads(cache: Cache, dout: Array) -> Params:
@@ -50,37 +52,34 @@ def param_grads(cache: Cache, dout: Array) -> Params:
     return _gradients(cache, dout, wants_dx=False)[1]
 
 
-def _gradients(cache: Cache, dout: Array, wants_dx: bool) -> tuple[Array | None, Params]:
-    if isinstance(cache, winograd.Saved):
-        dx, dfilters, dbias = winograd.backward(cache, to_hwnc(dout), wants_dx)
-    else:
-        dx, dfilters, dbias = direct.backward(cache, to_hwnc(dout), wants_dx)
-    return dx, {"weight": dfilters.transpose(3, 2, 0, 1), "bias": dbias}
+def _gradients(cache: Cache, dout: Array, wants_dx: bool) -> tuple[Array, Params]:
+    algorithm, job, filters, maps = cache
+    dmaps, dfilters, dbias = KERNELS[algorithm].backward(job, filters, maps, to_hwnc(dout), wants_dx)
+    return dmaps, {"weight": dfilters.transpose(3, 2, 0, 1), "bias": dbias}
 
 
 @lru_cache(maxsize=256)
-def choose(window: Window, shape: Shape, channels: int, groups: int) -> Algorithm:
-    """The kernel with the lower estimated cost on (H, W, N, C) maps."""
-    job = (window, shape, channels, groups)
-    wins = winograd.fits(window) and winograd.cost(*job, winograd.best_tile(*job)) < direct.cost(*job)
-    return "winograd" if wins else "direct"
-
-
-def _weight_shape(channels: int, window: Window, groups: int, shape: Shape) -> Shape:
-    depth = image_shape(shape)[0]
-    if depth % groups:
-        raise LayerError(f"expected input channels that divide into {groups} groups, got {depth}")
-    return (channels, depth // groups, *window.kernel)
+def plan(channels: int, window: Window, groups: int, algorithm: Algorithm, shape: Shape) -> tuple[Convolution, str]:
+    """The sizes for (N, C, H, W) input, and the kernel: for "auto", the one with the lower estimated cost."""
+    batch, (inputs, height, width) = shape[0], image_shape(shape[1:])
+    if inputs % groups:
+        raise LayerError(f"expected input channels that divide into {groups} groups, got {inputs}")
+    out_shape = (*window.positions(height, width), batch, channels)
+    job = Convolution(window, (height, width, batch, inputs), out_shape, channels, groups, inputs // groups)
+    if algorithm == "auto":
+        algorithm = "winograd" if winograd.fits(window) and winograd.cost(job) < direct.cost(job) else "direct"
+    return job, algorithm
 
 
 def initialize(
     channels: int, window: Window, groups: int, init: Initializer, bias: float, key: Key, shape: Shape, dtype: np.dtype
 ) -> tuple[Params, Shape]:
     """The weight is stored as (kh, kw, in, out), the order in which the kernels read it."""
-    _, depth, kh, kw = _weight_shape(channels, window, groups, shape)
-    filters = init(key, (kh, kw, depth, channels), kh * kw * depth, kh * kw * channels // groups).astype(dtype)
+    job, _ = plan(channels, window, groups, "direct", (1, *shape))
+    fan_out = window.kernel[0] * window.kernel[1] * channels // groups
+    filters = init(key, (*window.kernel, job.depth, channels), job.patch, fan_out).astype(dtype)
     params = {"weight": filters.transpose(3, 2, 0, 1), "bias": np.full(channels, bias, dtype)}
-    return params, (channels, *window.positions(*shape[1:]))
+    return params, (channels, *job.out_shape[:2])
 
 
 @constructor

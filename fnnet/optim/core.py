@@ -15,9 +15,8 @@ from fnnet.op import Params
 from fnnet.threads import parallel_map
 from fnnet.trees import FrozenDict, Tree, freeze, from_leaves, leaves
 
-import os
-BLOCK = int(os.environ.get("BLOCK", 1 << 17))  # a larger leaf is updated in blocks of this many values, which stay in the cache
-WORTH_THREADS = int(os.environ.get("WT", 1 << 18))  # fewer values than this in all are updated on one thread
+LARGE, BLOCK = 1 << 20, 1 << 17  # a large leaf is updated in blocks, which stay in the cache
+WORTH_THREADS = 1 << 21  # fewer values than this in all are updated on one thread
 Selector = Callable[[str, Shape], bool]
 
 
@@ -81,7 +80,7 @@ class Optimizer:
             if rules:
                 places = [(new_params, path), *((new_state, f"{slot}.{path}") for r in rules for slot in r.slots)]
                 tasks += _tasks(rules, clock, gradient, places)
-        is_small = sum(size for size, _ in tasks) < WORTH_THREADS
+        is_small = sum(size for size, _ in tasks) < WORTH_THREADS and all(rule.elementwise for rule in self.rules)
         parallel_map(lambda task: task[1](), sorted(tasks, key=lambda task: -task[0]), 1 if is_small else workers)
         return from_leaves(new_params), from_leaves(new_state | {"step": np.array(clock[0] + 1)})
 
@@ -108,21 +107,21 @@ def _tasks(
 ) -> list[tuple[int, Callable[[], None]]]:
     """Independent pieces of work, with their sizes, that put one leaf's new param and slots in their places."""
     old = [table[name] for table, name in places]
-    if gradient.size > BLOCK and all(rule.elementwise for rule in rules):
+    if gradient.size > LARGE and all(rule.elementwise for rule in rules):
         new = [np.empty_like(gradient) for _ in places]
         for (table, name), array in zip(places, new, strict=True):
             table[name] = array
         order = memory_order(new[0])
         flat = [array.transpose(order).reshape(-1) for array in (gradient, *old, *new)]
 
-        def update_block(block: range) -> None:
-            part, *parts = (array[block.start : block.stop] for array in flat)
+        def update_block(block: slice) -> None:
+            part, *parts = (array[block] for array in flat)
             change, *slots = _apply(rules, clock, part, parts[: len(old)])
             np.add(parts[0], change, out=parts[len(old)])
             for target, slot in zip(parts[len(old) + 1 :], slots, strict=True):
                 target[...] = slot
 
-        return [(len(block), partial(update_block, block)) for block in bands(gradient.size, BLOCK)]
+        return [(block.stop - block.start, partial(update_block, block)) for block in bands(gradient.size, BLOCK)]
 
     def update_whole() -> None:
         alike = [array if array.strides == gradient.strides else ordered_like(gradient, array) for array in old]

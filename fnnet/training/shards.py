@@ -2,10 +2,10 @@
 
 from fnnet.layout import Shape
 
-import math, os
-MOST_IN_TRAINING = int(os.environ.get("MT", 128))
-MOST_IN_INFERENCE = int(os.environ.get("MI", 128))
-VALUES_IN_INFERENCE = int(os.environ.get("VI", 1 << 21))
+import math
+MOST_IN_TRAINING = 128
+MOST_IN_INFERENCE = 64
+VALUES_IN_INFERENCE = 1 << 21
 
 
 def _fewest(shape: Shape) -> int:
