@@ -41,3 +41,12 @@ from fnnet.training.step import TrainState, initial_state, train_step
 from fnnet.trees import freeze
 
 __version__ = "0.1.0"
+__all__ = [
+    "Dataset", "DivergedError", "Grads", "InputError", "Key", "LayerError", "Moments", "Op", "Progress", "TrainState",
+    "affine", "apply", "avg_pool", "batch_norm", "batches", "center_crop", "chain", "color_noise", "conv2d", "crop",
+    "data", "dropout", "elastic", "evaluate", "fit", "flatten", "freeze", "gelu", "global_avg_pool", "identity",
+    "init", "initial_state", "key", "leaky_relu", "lrn", "max_pool", "mean_squared_error", "metrics", "models",
+    "normalize", "optim", "predict", "random_affine", "random_crop", "random_mirror", "random_shift", "relu",
+    "residual", "resize", "schedules", "sigmoid", "softmax_cross_entropy", "summarize", "tanh", "testing",
+    "train_step", "trees", "walk",
+]  # fmt: skip

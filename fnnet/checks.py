@@ -16,10 +16,11 @@ R = TypeVar("R")
 Size = int | Pair
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """NumPy scalars as Python's, and lists as tuples."""
     if isinstance(value, np.generic):
         return value.item()
-    return tuple(map(_plain, value)) if type(value) in (tuple, list) else value
+    return tuple(map(plain, value)) if type(value) in (tuple, list) else value
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
@@ -28,13 +29,15 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     Unlike `typeguard.typechecked`, this costs nothing at import.
     """
     hints, code = function.__annotations__, inspect.unwrap(function).__code__
-    positional = code.co_varnames[: code.co_argcount]
+    positional, named = code.co_varnames[: code.co_argcount], code.co_argcount + code.co_kwonlyargcount
+    rest = code.co_varnames[named] if code.co_flags & inspect.CO_VARKEYWORDS else ""
 
     def check(name: str, value: Any) -> Any:
-        value = _plain(value)
-        if name in hints and type(value) is not hints[name]:
+        value = plain(value)
+        hint = hints.get(name if name in code.co_varnames[:named] else rest, Any)
+        if type(value) is not hint:
             try:
-                check_type(value, hints[name], collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
+                check_type(value, hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
             except TypeCheckError as error:
                 error.append_path_element(f"argument {name} of {function.__name__}()")
                 raise

@@ -43,8 +43,7 @@ def _track(layers: Tree, params: Params, cache: Cache) -> Params:
 
 
 def _combine(kind: str, layers: Tree, *functions: Callable[..., Any]) -> Op:
-    for name, op in layers.items():
-        require(isinstance(op, Op), f"layer {name} must be an Op, such as fnnet.relu(), got {op!r}")
+    for name in layers:
         require(name and "." not in name, f"a layer's name must be a word without dots, got {name!r}")
     layers = freeze(layers)
     parts: list[Any] = [partial(function, layers) for function in functions]
@@ -81,6 +80,7 @@ def _chain_init(layers: Tree, key: Key, shape: Shape, dtype: np.dtype) -> tuple[
     return params, shape
 
 
+@checked
 def chain(**layers: Op) -> Op:
     """The layers one after another. Backward is the chain rule: the same layers in reverse.
 

@@ -34,7 +34,8 @@ class Key(NamedTuple):
 
     def generator(self) -> np.random.Generator:
         """A new generator at the start of this key's stream."""
-        return np.random.Generator(np.random.PCG64(_Digest(hashlib.sha256(repr((self.seed, self.path)).encode()).digest())))
+        state: Any = _Digest(hashlib.sha256(repr((self.seed, self.path)).encode()).digest())
+        return np.random.Generator(np.random.PCG64(state))
 
 
 @checked

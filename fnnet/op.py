@@ -1,7 +1,7 @@
 """The `Op` record, and all that ops have in common: checks, freezing, the optional key, the walk over a model."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from typing import Any, NamedTuple, ParamSpec
@@ -74,7 +74,8 @@ class Op:
             unguarded, (self.forward, self.backward, self.init, self.param_grads, self.track)
         )
         guarded_forward = partial(_forward, forward, self.kind, "key" in inspect.signature(forward).parameters)
-        init = partial(_shape_by_trial, guarded_forward) if init is _missing else init
+        if getattr(init, "func", init) in (_missing, _shape_by_trial):
+            init = partial(_shape_by_trial, guarded_forward)
         vars(self).update(
             forward=guarded_forward,
             backward=partial(_backward, backward, self.kind),
@@ -197,11 +198,10 @@ def walk(op: Op, params: Params, visit: Callable[[Layer, Any], Any], x: Any, nam
     return x
 
 
-def descendants(op: Op) -> Iterator[Op]:
-    """The op and every op inside it."""
-    yield op
-    for child in op.children.values():
-        yield from descendants(child)
+def is_builtin(op: Op) -> bool:
+    """Whether one of fnnet's constructors made the op, so that its description says all about it."""
+    functions = (unguarded(op.forward), unguarded(op.backward))
+    return all(getattr(getattr(f, "func", f), "__module__", "").startswith("fnnet.") for f in functions)
 
 
 def run_layer(layer: Layer, x: Array) -> Array:

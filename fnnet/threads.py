@@ -29,8 +29,17 @@ def _blas() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: Any, threads: int) -> None:
+    """Recent threadpoolctl ignores all threads but the first that set a limit, until it is told to forget that one."""
+    if library.get_num_threads() != threads:
+        forget = getattr(library, "clear_controlling_thread", lambda force: None)
+        forget(force=True)
+        library.set_num_threads(threads)
+        forget(force=True)
+
+
 class _OneBlasThread:
-    """The first caller in sets the process-wide limit, and the last one out restores it."""
+    """The first thread in notes the limit, and the last out restores it. Each sets it, as some BLAS limit by thread."""
 
     def __init__(self) -> None:
         self.lock, self.callers = threading.Lock(), 0
@@ -40,16 +49,15 @@ class _OneBlasThread:
         with self.lock:
             if not self.callers:
                 self.before = [library.get_num_threads() for library in _blas()]
-                for library in _blas():
-                    library.set_num_threads(1)
+            for library in _blas():
+                _set_threads(library, 1)
             self.callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.callers -= 1
-            if not self.callers:
-                for library, threads in zip(_blas(), self.before, strict=True):
-                    library.set_num_threads(threads)
+            for library, threads in zip(_blas(), self.before, strict=True) if not self.callers else ():
+                _set_threads(library, threads)
 
 
 one_blas_thread = _OneBlasThread()
@@ -72,7 +80,7 @@ def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | 
     """
     results: dict[int, R] = {}
     errors: dict[int, BaseException] = {}
-    queue, done = iter(range(len(tasks))), threading.Semaphore(0)
+    queue = iter(range(len(tasks)))
 
     def work() -> None:
         index = -1
@@ -83,15 +91,20 @@ def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | 
                     results[index] = function(tasks[index])
         except BaseException as error:
             errors[index] = error
-        done.release()
 
-    threads = min(len(tasks), workers or cores()) if len(tasks) > 1 else 1
+    def help_out(busy: _thread.LockType) -> None:
+        with one_blas_thread:
+            work()
+        busy.release()
+
+    helpers = [threading.Lock() for _ in range(min(len(tasks), workers or cores()) - 1)] if len(tasks) > 1 else []
     with one_blas_thread:
-        for _ in range(threads - 1):
-            _thread.start_new_thread(work, ())  # `Thread.start` would wait for it to run, which takes 0.2 ms
+        for busy in helpers:
+            busy.acquire()
+            _thread.start_new_thread(help_out, (busy,))  # `Thread.start` would wait for it to run, which takes 0.2 ms
         work()
-        for _ in range(threads):
-            done.acquire()
+        for busy in helpers:
+            busy.acquire()
     if errors:
         raise errors[min(errors)]
     return [results[index] for index in range(len(tasks))]

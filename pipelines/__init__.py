@@ -1,1 +1,32 @@
-"""x"""
+"""Everything that touches the world, composed from `fnnet`. Each name is imported when it is first used."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "data.load": ("Data", "load_data"),
+    "runs.settings": ("Settings",),
+    "runs.train": ("train",),
+    "runs.folder": ("Run", "load_run"),
+    "runs.summary": ("summary",),
+    "use.scoring": ("evaluate",),
+    "use.predicting": ("predict",),
+    "use.onnx_export": ("export",),
+    "reports.run": ("report",),
+    "studies.design": ("Arm", "Condition", "Study"),
+    "studies.running": ("study",),
+    "benchmarks.compare": ("bench",),
+    "benchmarks.layers": ("time_layers",),
+}
+__all__ = [name for names in _HOMES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import image_shape
+from fnnet.checks import image_shape, require
 from fnnet.keys import Key
 from fnnet.layout import Array, Shape
 from fnnet.op import Grads, Op, Params
@@ -23,7 +23,7 @@ BORDER = 3  # one pixel of zeros before the image, and two after
 class Places(NamedTuple):
     """The flat index of the pixel above and left of each place, and how far beyond that pixel the place lies."""
 
-    index: Array
+    corner: Array
     down: Array
     right: Array
 
@@ -35,20 +35,26 @@ def _places(displacement: Array, x: Array) -> Places:
     top, left = np.floor(rows), np.floor(columns)
     index = top.astype(np.int32) * (width + BORDER) + left.astype(np.int32)
     images = np.arange(batch)[:, None, None] * ((height + BORDER) * (width + BORDER))
-    return Places(index + images, (rows - top).astype(x.dtype, copy=False), (columns - left).astype(x.dtype, copy=False))
+    return Places(
+        index + images, (rows - top).astype(x.dtype, copy=False), (columns - left).astype(x.dtype, copy=False)
+    )
 
 
-def forward(draw: Displacement, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, Places | None]:
+def forward(
+    draw: Displacement, share: float, params: Params, x: Array, *, key: Key | None = None
+) -> tuple[Array, Places | None]:
     """(N, C, H, W) -> the same. Without a key, nothing moves."""
     channels, height, width = image_shape(x.shape[1:])
     if key is None:
         return x, None
-    places = _places(draw(key.generator(), (len(x), height, width)).astype(np.float32, copy=False), x)
+    generator = key.generator()
+    displacement = draw(generator, (len(x), height, width)).astype(np.float32, copy=False)
+    places = _places(displacement if share == 1 else displacement * (generator.random((len(x), 1, 1)) < share), x)
     padded = np.zeros((channels, len(x), height + BORDER, width + BORDER), x.dtype)
     padded[:, :, 1:-2, 1:-2] = x.swapaxes(0, 1)
-    out = np.empty((channels, *places.index.shape), x.dtype)
+    out = np.empty((channels, *places.corner.shape), x.dtype)
     for plane, result in zip(padded.reshape(channels, -1), out, strict=True):
-        a, b, c, d = (plane[offset:].take(places.index, mode="wrap") for offset in _corners(width))
+        a, b, c, d = (plane[offset:].take(places.corner, mode="wrap") for offset in _corners(width))
         upper, lower = a + places.right * (b - a), c + places.right * (d - c)
         np.add(upper, places.down * (lower - upper), out=result)
     return out.swapaxes(0, 1), places
@@ -71,6 +77,7 @@ def _corners(width: int) -> tuple[int, int, int, int]:
     return 0, 1, width + BORDER, width + BORDER + 1
 
 
-def warp(draw: Displacement) -> Op:
-    """The op that, in training, moves pixels as `draw` says."""
-    return Op(partial(forward, draw), backward)
+def warp(draw: Displacement, share: float = 1.0) -> Op:
+    """The op that, in training, moves the pixels of this share of the images as `draw` says."""
+    require(0 <= share <= 1, f"share must be from 0 to 1, got {share}")
+    return Op(partial(forward, draw, share), backward)

@@ -110,7 +110,7 @@ def _record(axis: Axis, pixels: Array, points: Array) -> tuple[tuple[Product, ..
 
 
 def _runs(axis: Axis, pixels: Array, points: Array, first: range, later: range) -> Iterator[tuple[Array, View, View]]:
-    """Groups neighbouring tiles that use the same columns: of `first` in tile 0 and `later` after it, those in the map."""
+    """Groups tiles by the columns they use: those of `first` (in tile 0) or of `later` that lie inside the map."""
 
     def columns(tile: int) -> range:
         origin, wanted = tile * axis.step - axis.padding, later if tile else first

@@ -1,6 +1,6 @@
 """Ready-made networks, as chains of the public ops."""
 
 from fnnet.models.alexnets import alexnet, tiny_alexnet
-from fnnet.models.small import lenet5, mlp, quicknet, resnet
+from fnnet.models.small import deepnet, lenet5, mlp, quicknet, resnet
 
-__all__ = ["alexnet", "lenet5", "mlp", "quicknet", "resnet", "tiny_alexnet"]
+__all__ = ["alexnet", "deepnet", "lenet5", "mlp", "quicknet", "resnet", "tiny_alexnet"]

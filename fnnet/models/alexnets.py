@@ -1,5 +1,7 @@
 """AlexNet (Krizhevsky, Sutskever and Hinton, 2012), and its small relative."""
 
+from collections.abc import Callable
+
 from fnnet.checks import checked, require
 from fnnet.combinators import chain
 from fnnet.init import Initializer, gaussian, he
@@ -15,7 +17,9 @@ from fnnet.ops.max_pool import max_pool
 from fnnet.ops.relu import relu
 
 
-def _classifier(hidden: tuple[int, int], classes: int, act: Op, dropout: Op, init: Initializer, bias: float) -> dict[str, Op]:
+def _classifier(
+    hidden: tuple[int, int], classes: int, act: Op, dropout: Op, init: Initializer, bias: float
+) -> dict[str, Op]:
     return {
         "flat": flatten(),
         "fc6": affine(hidden[0], init=init, bias=bias), "act6": act, "drop6": dropout,
@@ -35,6 +39,7 @@ def tiny_alexnet(
     channels: tuple[int, int, int, int, int] = (16, 64, 128, 128, 64),
     hidden: tuple[int, int] = (256, 256),
     activation: Op | None = None,
+    pool: Callable[..., Op] = max_pool,
     overlap: bool = True,
     norm: Op | None = None,
     init: Initializer = he,
@@ -43,30 +48,33 @@ def tiny_alexnet(
 ) -> Op:
     """Five convolutions and three dense layers, with 520,746 parameters on MNIST.
 
-    The keywords switch AlexNet's ideas: `activation` (ReLU by default), `overlap` (3×3 pools, or else 2×2), `norm`
-    (such as `lrn()`, after the first two activations), and `init` with `bias` (the paper's are `gaussian` and 1).
+    The keywords switch AlexNet's ideas: `activation` (ReLU by default), `pool` with `overlap` (3×3 or else 2×2),
+    `norm` (such as `lrn()`, after the first two activations), `init` with `bias` (the paper's: `gaussian` and 1).
     """
     require(len(input_shape) == 3, f"input_shape must be (C, H, W), got {input_shape}")
     _, height, width = input_shape
     require(min(height, width) >= 11, f"Tiny-AlexNet needs images of at least 11×11, got {height}×{width}")
-    act, pool = activation or relu(), max_pool(3 if overlap else 2, stride=2)
+    act, early_pool = activation or relu(), pool(3 if overlap else 2, stride=2)
 
     def conv(index: int, kernel: int = 3, bias: float = 0.0) -> dict[str, Op]:
         layer = conv2d(channels[index - 1], kernel, padding=kernel // 2, algorithm=algorithm, init=init, bias=bias)
         return {f"conv{index}": layer}
 
     def pooled(index: int, pool: Op, norm: Op | None = None) -> dict[str, Op]:
-        if norm is None and act.kind == "relu":  # the same function as the other order, on a quarter of the data
+        if norm is None and (act.kind, pool.kind) == (
+            "relu",
+            "max_pool",
+        ):  # the same function as the other order, on a quarter of the data
             return {f"pool{index}": pool, f"act{index}": act}
         return {f"act{index}": act, **({f"norm{index}": norm} if norm else {}), f"pool{index}": pool}
 
     return chain(
         crop=crop(bottom=1 - height % 2, right=1 - width % 2),
-        **conv(1, first_kernel), **pooled(1, pool, norm),
-        **conv(2, bias=bias), **pooled(2, pool, norm),
+        **conv(1, first_kernel), **pooled(1, early_pool, norm),
+        **conv(2, bias=bias), **pooled(2, early_pool, norm),
         **conv(3), act3=act,
         **conv(4, bias=bias), act4=act,
-        **conv(5, bias=bias), **pooled(5, max_pool(2)),
+        **conv(5, bias=bias), **pooled(5, pool(2)),
         **_classifier(hidden, classes, act, drop(dropout, inverted=inverted), init, bias),
     )  # fmt: skip
 

@@ -67,27 +67,53 @@ def quicknet(
     )  # fmt: skip
 
 
+def _unit(conv: Op, act: Op, **pool: Op) -> Op:
+    """Pooling first leaves a quarter of the data to normalise."""
+    return chain(conv=conv, **pool, norm=batch_norm(), act=act)
+
+
+def _same(width: int) -> Op:
+    return conv2d(width, 3, padding=1)
+
+
+@checked
+def deepnet(
+    input_shape: Shape = (1, 28, 28),
+    classes: int = 10,
+    *,
+    channels: tuple[int, int, int, int] = (16, 32, 64, 96),
+    dropout: float = 0.0,
+    activation: Op | None = None,
+) -> Op:
+    """The network of the `best` recipe: six convolutions with batch norm. MNIST's maps come to whole 6×6 tiles."""
+    act, pool, padding = activation or relu(), max_pool(2), int(min(input_shape[1:]) < 28)
+    return chain(
+        unit1=_unit(conv2d(channels[0], 3, padding=padding), act),
+        unit2=_unit(conv2d(channels[1], 3, padding=padding), act, pool=pool),
+        unit3=_unit(_same(channels[2]), act), unit4=_unit(_same(channels[2]), act, pool=pool),
+        unit5=_unit(_same(channels[3]), act), unit6=_unit(_same(channels[3]), act),
+        pool=global_avg_pool(), drop=drop(dropout), fc=affine(classes),
+    )  # fmt: skip
+
+
 @checked
 def resnet(
     input_shape: Shape = (1, 28, 28),
     classes: int = 10,
     *,
-    channels: tuple[int, int, int] = (32, 64, 128),
+    channels: tuple[int, int, int] = (16, 32, 64),
     dropout: float = 0.0,
     activation: Op | None = None,
 ) -> Op:
     """A small residual net with batch norm: a stem, then two stages that each halve the maps and add a block."""
-    act = activation or relu()
-
-    def unit(width: int, **pool: Op) -> Op:
-        return chain(conv=conv2d(width, 3, padding=1), **pool, norm=batch_norm(), act=act)
+    act, pool = activation or relu(), max_pool(2)
 
     def block(width: int) -> Op:
-        return residual(chain(first=unit(width), second=unit(width)))
+        return residual(chain(first=_unit(_same(width), act), second=_unit(_same(width), act)))
 
     return chain(
-        stem=unit(channels[0]),
-        down1=unit(channels[1], pool=max_pool(2)), block1=block(channels[1]),
-        down2=unit(channels[2], pool=max_pool(2)), block2=block(channels[2]),
+        stem=_unit(_same(channels[0]), act),
+        down1=_unit(_same(channels[1]), act, pool=pool), block1=block(channels[1]),
+        down2=_unit(_same(channels[2]), act, pool=pool), block2=block(channels[2]),
         pool=global_avg_pool(), drop=drop(dropout), fc=affine(classes),
     )  # fmt: skip

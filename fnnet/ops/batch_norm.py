@@ -13,7 +13,7 @@ from fnnet.checks import at_least, batched, parameter, require
 from fnnet.errors import LayerError
 from fnnet.keys import Key
 from fnnet.layout import Array, Shape, channel_sums, from_rows, per_column, to_rows
-from fnnet.moments import Moments
+from fnnet.moments import Moments, Statistics
 from fnnet.op import Grads, Op, Params, constructor
 
 
@@ -63,7 +63,7 @@ def backward(cache: Cache, dout: Array) -> Grads:
     return Grads(from_rows(dx, dout.shape), {"weight": dweight, "bias": dbias})
 
 
-def track(momentum: float, params: Params, cache: Cache) -> Params:
+def track(momentum: float, params: Params, cache: Cache | Statistics) -> Params:
     """Moves the running statistics the share `momentum` of the way to the batch's, with its variance unbiased."""
     if cache.moments is None:
         return params

@@ -5,9 +5,9 @@ from functools import partial
 from fnnet.checks import Size, image_shape, pair
 from fnnet.errors import LayerError
 from fnnet.layout import Array, Pair, Shape
+from fnnet.op import Op, Params, constructor
 from fnnet.ops.crop import Cache, backward
 from fnnet.ops.crop import forward as crop_forward
-from fnnet.op import Grads, Op, Params, constructor
 
 
 def margins(size: Pair, shape: Shape) -> Pair:

@@ -103,7 +103,7 @@ def conv2d(
     )
     require(
         algorithm != "winograd" or winograd.fits(window),
-        f'algorithm="winograd" needs stride 1, dilation 1 and a kernel of at most {winograd.LONGEST_KERNEL}; use "auto"',
+        f'algorithm="winograd" needs stride 1, dilation 1 and a kernel of at most {winograd.LONGEST_KERNEL}',
     )
     return Op(
         partial(forward, channels, window, groups, algorithm),

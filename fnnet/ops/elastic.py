@@ -7,7 +7,7 @@ import numpy as np
 from fnnet.checks import at_least, require
 from fnnet.kernels.sampling import warp
 from fnnet.layout import Array, Shape
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.op import Op, constructor
 
 
 def _blur(size: int, sigma: float) -> Array:
@@ -27,8 +27,8 @@ def displacement(alpha: float, sigma: float, generator: np.random.Generator, sha
 
 
 @constructor
-def elastic(alpha: float = 34.0, sigma: float = 4.0) -> Op:
-    """`alpha` is the strength, and `sigma` the smoothness in pixels."""
+def elastic(alpha: float = 34.0, sigma: float = 4.0, *, share: float = 1.0) -> Op:
+    """`alpha` is the strength, and `sigma` the smoothness in pixels. Only this `share` of the images is distorted."""
     at_least(0, alpha=alpha)
     require(sigma > 0, f"sigma must be above 0, got {sigma}")
-    return warp(partial(displacement, alpha, sigma))
+    return warp(partial(displacement, alpha, sigma), share)

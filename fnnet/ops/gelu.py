@@ -7,7 +7,6 @@ import numpy as np
 from fnnet.layout import Array
 from fnnet.op import Grads, Op, Params, constructor
 
-
 LINEAR = (2 / np.pi) ** 0.5
 CUBIC = 0.044715 * LINEAR
 

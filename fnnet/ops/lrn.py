@@ -16,10 +16,10 @@ class Cache(NamedTuple):
     factor: Array
 
 
-def _nearby(size: int, x: Array) -> Array:
+def nearby(size: int, channels: int, dtype: np.dtype) -> Array:
     """The matrix whose column c picks the `size` channels around c, cut off at the first and the last."""
-    offset = np.subtract.outer(np.arange(x.shape[-1]), np.arange(x.shape[-1]))
-    return ((offset >= -(size // 2)) & (offset <= (size - 1) // 2)).astype(x.dtype)
+    offset = np.subtract.outer(np.arange(channels), np.arange(channels))
+    return ((offset >= -(size // 2)) & (offset <= (size - 1) // 2)).astype(dtype)
 
 
 def forward(size: int, alpha: float, beta: float, k: float, params: Params, x: Array) -> tuple[Array, Cache]:
@@ -27,7 +27,7 @@ def forward(size: int, alpha: float, beta: float, k: float, params: Params, x: A
     channels, _, _ = image_shape(x.shape[1:])
     maps = to_hwnc(x)
     pixels = maps.reshape(-1, channels)
-    scale = (pixels * pixels) @ (alpha * _nearby(size, pixels)) + k
+    scale = (pixels * pixels) @ (alpha * nearby(size, channels, x.dtype)) + k
     factor = scale**-beta
     return to_nchw((pixels * factor).reshape(maps.shape)), Cache(pixels, scale, factor)
 
@@ -37,7 +37,7 @@ def backward(size: int, alpha: float, beta: float, cache: Cache, dout: Array) ->
     x, scale, factor = cache
     dmaps = to_hwnc(dout)
     direct = dmaps.reshape(x.shape) * factor
-    through_scale = (direct * x / scale) @ (-2 * alpha * beta * _nearby(size, x).T)
+    through_scale = (direct * x / scale) @ (-2 * alpha * beta * nearby(size, x.shape[1], x.dtype).T)
     return Grads(to_nchw((through_scale * x + direct).reshape(dmaps.shape)))
 
 

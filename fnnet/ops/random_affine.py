@@ -7,7 +7,7 @@ import numpy as np
 from fnnet.checks import at_least, fraction
 from fnnet.kernels.sampling import warp
 from fnnet.layout import Array, Shape
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.op import Op, constructor
 
 
 def displacement(limits: tuple[float, float, float, float], generator: np.random.Generator, shape: Shape) -> Array:
@@ -24,8 +24,13 @@ def displacement(limits: tuple[float, float, float, float], generator: np.random
 
 
 @constructor
-def random_affine(*, rotation: float = 10.0, scale: float = 0.1, shear: float = 0.0, shift: float = 2.0) -> Op:
-    """Each part is uniform up to its limit either way: degrees, a share of each side, degrees, and pixels."""
+def random_affine(
+    *, rotation: float = 10.0, scale: float = 0.1, shear: float = 0.0, shift: float = 2.0, share: float = 1.0
+) -> Op:
+    """Each part is uniform up to its limit either way: degrees, a share of each side, degrees, and pixels.
+
+    Interpolation blurs. A `share` below 1 leaves some images as sharp as they are at inference.
+    """
     at_least(0, rotation=rotation, shear=shear, shift=shift)
     fraction(scale=scale)
-    return warp(partial(displacement, (rotation, scale, shear, shift)))
+    return warp(partial(displacement, (rotation, scale, shear, shift)), share)

@@ -8,8 +8,8 @@ import numpy as np
 from fnnet.checks import Size, pair
 from fnnet.keys import Key
 from fnnet.layout import Array, Pair, Shape
-from fnnet.ops.center_crop import margins
 from fnnet.op import Grads, Op, Params, constructor
+from fnnet.ops.center_crop import margins
 
 
 class Cache(NamedTuple):
@@ -21,7 +21,7 @@ def forward(size: Pair, params: Params, x: Array, *, key: Key | None = None) -> 
     """(N, C, H, W) -> (N, C, *size). A key means training."""
     spare = np.array(margins(size, x.shape[1:]))
     corners = np.tile(spare // 2, (len(x), 1)) if key is None else key.generator().integers(spare + 1, size=(len(x), 2))
-    crops = np.lib.stride_tricks.sliding_window_view(x.transpose(0, 2, 3, 1), size, axis=(1, 2))  # type: ignore
+    crops = np.lib.stride_tricks.sliding_window_view(x.transpose(0, 2, 3, 1), size, axis=(1, 2))
     return crops[np.arange(len(x)), corners[:, 0], corners[:, 1]], Cache(x.shape, corners)
 
 

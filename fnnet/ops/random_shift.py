@@ -7,7 +7,7 @@ import numpy as np
 from fnnet.checks import at_least
 from fnnet.kernels.sampling import warp
 from fnnet.layout import Array, Shape
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.op import Op, constructor
 
 
 def displacement(pixels: int, generator: np.random.Generator, shape: Shape) -> Array:

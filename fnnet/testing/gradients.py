@@ -45,7 +45,8 @@ def check_gradients(
         tree = from_leaves({name: value for name, value in point.items() if name != INPUT})
         return op.forward(tree, point[INPUT] if rest is None else (point[INPUT], *rest), key=key)
 
-    given, faults = {INPUT: first, **leaves(params)}, {}
+    given = {INPUT: first, **leaves(params)}
+    faults: dict[str, str] = {}
     undecided = set(given)
     for _ in range(TRIES):
         point = {name: a + NUDGE * _size(a) * generator.standard_normal(a.shape) for name, a in given.items()}
@@ -61,8 +62,10 @@ def check_gradients(
             if slope is not None:
                 undecided.discard(name)
                 if not abs(slope[0] - claimed) <= tolerance * max(size, abs(slope[0])) + slope[1]:
-                    faults[name] = f"along a random direction backward gives {claimed:.6g}, but the slope is {slope[0]:.6g}"
-    faults = {name: "forward is not smooth, or not finite, anywhere near it" for name in sorted(undecided)} | faults
+                    faults[name] = (
+                        f"along a random direction backward gives {claimed:.6g}, but the slope is {slope[0]:.6g}"
+                    )
+    faults = dict.fromkeys(sorted(undecided), "forward is not smooth, or not finite, anywhere near it") | faults
     if faults:
         raise AssertionError("\n".join(f"{op.kind}: the gradient of {n} is wrong: {why}" for n, why in faults.items()))
 

@@ -69,7 +69,7 @@ def fit(
     finished, position = len(start.history), start.state.step
     require(
         position // steps == finished,
-        f"step {position} is not in epoch {finished + 1} at {steps} steps an epoch; go on with the same data and batch size",
+        f"step {position} is not in epoch {finished + 1} of {steps} steps; go on with the same data and batch size",
     )
     progress = start
     while len(progress.history) < epochs and not (early_stopping and stalled(progress.history, early_stopping)):

@@ -10,7 +10,7 @@ from fnnet.checks import Size, at_least, checked, pair, require
 from fnnet.data import Dataset, to_float
 from fnnet.layout import Array
 from fnnet.metrics import Tally, ensemble, tally
-from fnnet.op import Op, Params, run_layer, walk
+from fnnet.op import Op, run_layer, walk
 from fnnet.ops.center_crop import margins
 from fnnet.threads import parallel_map
 from fnnet.training.shards import for_inference

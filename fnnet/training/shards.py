@@ -1,8 +1,9 @@
 """How a batch is cut for threads. Only shapes and settings decide, never the machine, so the bits repeat."""
 
+import math
+
 from fnnet.layout import Shape
 
-import math
 MOST_IN_TRAINING = 128
 MOST_IN_INFERENCE = 64
 VALUES_IN_INFERENCE = 1 << 21

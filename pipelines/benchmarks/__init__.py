@@ -1,0 +1,1 @@
+"""Timing fnnet beside its peers, and layer by layer."""

@@ -1,0 +1,78 @@
+"""A function for each command. Its docstring is its help, and it may return an exit status."""
+
+import json
+import sys
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import pipelines
+from fnnet.checks import require
+
+
+def train(**options: Any) -> None:
+    """Train a network, on the embedded MNIST by default."""
+    run = pipelines.train(**options)
+    print(f"test accuracy {run.test_accuracy:.2%} after {run.steps:,} steps; saved in {run.path}")
+    if not run.finished:
+        print(f"go on with: fnnet train --resume {run.path}", file=sys.stderr)
+    elif not (run.path / "report.html").exists():
+        print(f"for its report: fnnet report {run.path}", file=sys.stderr)
+
+
+def evaluate(as_json: bool = False, **options: Any) -> None:
+    """Score a run: accuracy, loss, each class, and the confusion matrix."""
+    from pipelines.use.scoring import as_text
+
+    print((json.dumps if as_json else as_text)(pipelines.evaluate(**options)))
+
+
+def predict(run: str, inputs: list[str], as_json: bool = False, **options: Any) -> int:
+    """Classify pictures or the rows of a data file."""
+    more = list(takewhile(lambda path: Path(path, "run.json").exists(), inputs[:-1]))
+    rows = pipelines.predict([run, *more], inputs[len(more) :], **options)
+    for row in rows:
+        if "error" in row:
+            print(f"fnnet: error: {row['error']}", file=sys.stderr)
+        else:
+            print(json.dumps(row) if as_json else "{input}\t{label}\t{confidence:.1%}".format(**row))
+    return any("error" in row for row in rows)
+
+
+def export(run: str, path: str) -> None:
+    """Write a run's model as ONNX."""
+    pipelines.export(run, path)
+    print(path)
+
+
+def report(**options: Any) -> None:
+    """Write a run's HTML report."""
+    print(pipelines.report(**options))
+
+
+def summary(**options: Any) -> None:
+    """Show each layer's output shape, parameters and multiply-adds."""
+    print(pipelines.summary(**options))
+
+
+def study(as_json: bool = False, **options: Any) -> None:
+    """Measure what one of AlexNet's ideas is worth, over several seeds."""
+    from pipelines.studies.statistics import as_text
+
+    print((json.dumps if as_json else as_text)(pipelines.study(**options)))
+
+
+def bench(as_json: bool = False, layers: bool = False, **options: Any) -> None:
+    """Time fnnet beside PyTorch, JAX and ONNX Runtime, or time a model's layers."""
+    from pipelines.benchmarks import compare
+    from pipelines.benchmarks import layers as per_layer
+    from pipelines.runs.summary import model_for
+
+    own = {name: options.pop(name) for name in ("cases", "rounds") if name in options}
+    if layers:
+        require(not any(own.values()), "--layers takes no CASE or --rounds; choose with --model, --recipe or --run")
+        batch = {"batch_size": options.pop("batch_size")} if "batch_size" in options else {}
+        print((json.dumps if as_json else per_layer.as_text)(pipelines.time_layers(*model_for(**options), **batch)))
+    else:
+        require(not options, f"--{', --'.join(options).replace('_', '-')} only goes with --layers")
+        print((json.dumps if as_json else compare.as_text)(pipelines.bench(**own)))

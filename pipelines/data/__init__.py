@@ -1,0 +1,1 @@
+"""Reading data sets and pictures, in the forms that people bring them."""

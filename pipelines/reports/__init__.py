@@ -1,0 +1,1 @@
+"""Self-contained HTML reports, with their figures as PNG and their numbers as CSV and JSON."""

@@ -1,0 +1,70 @@
+"""What a run shows on stderr, and how it hears Ctrl-C."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tqdm import tqdm
+
+from fnnet import Progress
+from fnnet.metrics import Epoch
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the work, and what was reached is saved."""
+
+    def __init__(self, message: str, number: int = signal.SIGINT) -> None:
+        super().__init__(message)
+        self.number = number
+
+
+@contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Inside, the first SIGINT or SIGTERM only lands in the list. A second one acts as usual."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+
+    def note(number: int, _: Any) -> None:
+        received.append(number)
+        signal.signal(number, before[number])
+
+    before: dict[int, Any] = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def say(text: str) -> None:
+    """A line of progress, above any bar."""
+    tqdm.write(text, file=sys.stderr)
+
+
+def _epoch_line(epoch: Epoch, epochs: int) -> str:
+    line = f"epoch {epoch.epoch:{len(str(epochs))}}/{epochs}"
+    line += f"  train loss {epoch.train_loss:.4f} error {epoch.train_error:6.2%}"
+    if epoch.validation_loss is not None:
+        line += f"  validation loss {epoch.validation_loss:.4f} error {epoch.validation_error:6.2%}"
+    return line + (f"  rate ×{epoch.rate_scale:g}" if epoch.rate_scale != 1 else "")
+
+
+def shown(stream: Iterable[Progress], first: int, last: int, epochs: int) -> Iterator[Progress]:
+    """Passes the stream on, with a bar on a terminal and a line for each epoch."""
+    started = time.monotonic()
+    with tqdm(
+        total=last, initial=first, unit="step", leave=False, disable=None, smoothing=0.02, dynamic_ncols=True
+    ) as bar:
+        for progress in stream:
+            bar.update()
+            state = progress.state
+            if not state.tally.samples:
+                left = (time.monotonic() - started) / (state.step - first) * (last - state.step)
+                say(_epoch_line(progress.history[-1], epochs) + (f"  ETA {tqdm.format_interval(left)}" if left else ""))
+            elif state.step % 10 == 0:
+                bar.set_postfix_str(f"loss {state.tally.loss:.4f}", refresh=False)
+            yield progress

@@ -1,0 +1,1 @@
+"""Studies: fair comparisons between arms that differ in one thing, over several seeds."""

@@ -1,0 +1,1 @@
+"""Using a trained model: scoring it, predicting with it, exporting it."""

@@ -1,0 +1,115 @@
+"""Optimizers and schedules, against their equations."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import fnnet as fn
+from fnnet import optim, schedules
+from fnnet.metrics import Epoch
+from tests.helpers import bits, close
+
+NAMES = ["sgd", "momentum", "nesterov", "adagrad", "rmsprop", "adam", "adamw", "muon"]
+
+
+def tree(seed, dtype=np.float64, shape=(4, 3)):
+    generator = np.random.default_rng(seed)
+    return {
+        name: {"weight": generator.normal(size=shape).astype(dtype), "bias": generator.normal(size=3).astype(dtype)}
+        for name in ("fc", "fc2")
+    }
+
+
+def after(optimizer, params, gradients):
+    state = optimizer.init(params)
+    for grads in gradients:
+        params, state = optimizer.step(params, state, grads)
+    return params, state
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_optimizer_is_pure_and_descends(name):
+    optimizer = pickle.loads(pickle.dumps(getattr(optim, name)(schedules.cosine(0.05, 40), weight_decay=0.01)))
+    params = start = tree(0, np.float32)
+    state = optimizer.init(params)
+    for _ in range(20):
+        params, state = optimizer.step(params, state, params)  # the gradient of half the squared norm
+    assert bits(start) == bits(tree(0, np.float32))
+    assert start["fc"]["weight"].flags.writeable
+    assert not any(leaf.flags.writeable for leaf in fn.trees.leaves({"params": params, "state": state}).values())
+    assert params["fc"]["weight"].dtype == np.float32
+    assert np.linalg.norm(params["fc"]["weight"]) < 0.97 * np.linalg.norm(start["fc"]["weight"])
+
+
+def test_the_papers_rule_through_a_cut():
+    optimizer, params = optim.momentum(0.1, weight_decay=0.05), tree(0)
+    state, w, v = optimizer.init(params), params["fc"]["weight"], 0
+    for step, scale in enumerate([1, 1, 0.1, 0.1]):
+        params, state = optimizer.step(params, optim.with_rate_scale(state, scale), tree(step + 1))
+        v = 0.9 * v - 0.1 * scale * (tree(step + 1)["fc"]["weight"] + 0.05 * w)
+        w = w + v
+    close(params["fc"]["weight"], w)
+
+
+def test_large_leaves_in_blocks_and_any_order_give_the_same_bits():
+    params, grads = ({"w": np.random.default_rng(seed).normal(size=(1100, 2000)).astype("f")} for seed in (0, 1))
+    whole = optim.chain(optim.adamw(), optim.piece(lambda direction, leaf: (direction,), elementwise=False))
+    expected = bits(after(whole, params, [grads] * 2)[0])
+    assert bits(after(optim.adamw(), params, [{"w": grads["w"].copy("F")}] * 2)[0]) == expected
+
+
+@pytest.mark.parametrize("shape", [(12, 5), (5, 12), (6, 2, 3, 3)])
+def test_muon_maps_singular_values_by_its_polynomial(shape):
+    gradient = np.random.default_rng(0).normal(size=shape)
+    matrix = gradient.reshape(shape[0], -1) if len(shape) == 4 else gradient.T  # a row for each output
+    left, values, right = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
+    for _ in range(5):
+        values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+    expected = -0.1 * (left * values) @ right * max(1, matrix.shape[0] / matrix.shape[1]) ** 0.5
+    params, _ = after(optim.muon(0.1), {"w": np.zeros(shape)}, [{"w": gradient}])
+    close(params["w"], expected.reshape(shape) if len(shape) == 4 else expected.T)
+
+
+def test_masks_freezing_and_leaves_without_a_gradient():
+    zero = fn.trees.map_leaves(np.zeros_like, tree(0))
+    optimizer = optim.chain(
+        optim.sgd(1.0, weight_decay=0.5, decay_mask=optim.weights), optim.frozen(optim.layers("fc"))
+    )
+    params, _ = after(optimizer, tree(0) | {"running": np.ones((2, 2))}, [zero])
+    close(params["fc2"]["weight"], tree(0)["fc2"]["weight"] / 2)
+    close(params["fc2"]["bias"], tree(0)["fc2"]["bias"])
+    assert bits(params["fc"]) == bits(tree(0)["fc"])
+    assert (params["running"] == 1).all()
+
+
+def test_clipping():
+    params, grads = {"a": np.zeros(1), "b": np.zeros(1)}, {"a": np.array([3.0]), "b": np.array([-4.0])}
+    for clip, expected in (
+        (optim.clip_norm(1), [-0.6, 0.8]),
+        (optim.clip_norm(9), [-3, 4]),
+        (optim.clip_value(3.5), [-3, 3.5]),
+    ):
+        close(np.concatenate(list(after(optim.chain(clip, optim.sgd(1)), params, [grads])[0].values())), expected, 1e-6)
+
+
+def test_the_average_weighs_recent_steps_more():
+    optimizer, params = optim.chain(optim.sgd(1), optim.average(0.5)), {"w": np.array([10.0])}
+    assert optim.averaged(params, optimizer.init(params))["w"] == 10
+    close(optim.averaged(*after(optimizer, params, [{"w": np.ones(1)}] * 3))["w"], [(9 + 2 * 8 + 4 * 7) / 7])
+
+
+@pytest.mark.parametrize("grads", [{"x": np.zeros(2)}, {"w": np.zeros(3)}, {"w": np.zeros(2, "f")}])
+def test_gradients_must_match_the_params(grads):
+    with pytest.raises(fn.InputError, match="the gradient of"):
+        after(optim.sgd(1), {"w": np.zeros(2)}, [grads])
+
+
+def history(*errors):
+    return [Epoch(number, number, 1.0, 0.0, 0.0, 0.0, float(error)) for number, error in enumerate(errors, 1)]
+
+
+def test_the_plateau_rule_and_early_stopping():
+    rows = history(5, 4, 4, 6, 3, 3, 3, 3, 3, 3, 3)
+    assert [schedules.cuts(rows[:n]) for n in range(12)] == [0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 3, 3]
+    assert [schedules.stalled(rows[:n], 2) for n in range(7)] == [False] * 4 + [True, False, False]

@@ -1,0 +1,26 @@
+"""The benchmark runs and adds up. No test here asserts a time."""
+
+import json
+
+import pytest
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["lenet5", "infer_one", "import"])
+def test_bench(command, case):
+    status, out, errors = command("bench", case, "--rounds", 2, "--json")
+    assert status == 0, errors
+    (result,) = json.loads(out)["cases"]
+    ours = result["contenders"].pop("fnnet")
+    assert ours["low_ms"] <= ours["median_ms"] <= ours["high_ms"]
+    assert result["ratios"] == {peer: f["median_ms"] / ours["median_ms"] for peer, f in result["contenders"].items()}
+
+
+def test_layers(command):
+    rows = json.loads(command("bench", "--layers", "--model", "lenet5", "--json")[1])
+    assert [row["layer"] for row in rows if row["gflops"]] == ["conv1", "conv2", "fc1", "fc2", "fc3"]
+    assert (rows[0]["algorithm"], rows[0]["images"]) == ("direct", 64)
+
+
+def test_an_unknown_case(command):
+    assert "there is no case nothing" in command("bench", "nothing")[2]

@@ -1,0 +1,116 @@
+"""Studies: fair, resumable, and the same on any executor."""
+
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import fnnet as fn
+import pipelines
+from pipelines import Arm, Condition, Study
+from pipelines.studies import design, statistics
+from pipelines.studies.catalog import STUDIES
+from tests.helpers import bits
+
+PLAIN = fn.chain(flat=fn.flatten(), fc1=fn.affine(16), act=fn.relu(), fc2=fn.affine(10))
+STUDY = Study(
+    "<trial>",
+    [
+        Arm("plain", PLAIN, rates=[1e-6, 0.1, 1e30]),
+        Arm("same", PLAIN, rates=[0.1]),
+        Arm("slow", PLAIN, rates=[0.0]),
+        Arm("wild", PLAIN, rates=[1e30]),
+    ],
+    [Condition("some", 200, 4)],
+    batch_size=50,
+)
+
+
+class Counting(ThreadPoolExecutor):
+    submitted = 0
+
+    def submit(self, *arguments):
+        self.submitted += 1
+        return super().submit(*arguments)
+
+
+def test_a_study_from_sweep_to_report(small, tmp_path, capsys):
+    with Counting(1) as executor:
+        results = pipelines.study(STUDY, out=tmp_path, data=small, executor=executor)
+    assert "runs to do" in capsys.readouterr().err.splitlines()[0]
+    plain, same, slow, wild = results["table"]
+    assert (plain["rate"], wild["diverged"]) == (0.1, 3)
+    assert same["validation_error"]["difference"] == {"mean": 0, "low": 0, "high": 0, "within_noise": True}
+    assert slow["validation_error"]["difference"]["mean"] > 0.3
+    assert "wild diverged with 3 of 3 seeds" in " ".join(results["findings"])
+    assert "&lt;trial&gt;" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    next(tmp_path.glob("trials/*.json")).unlink()
+    with Counting(1) as executor:
+        assert pipelines.study(STUDY, out=tmp_path, data=small, executor=executor) == results
+        assert executor.submitted == 1
+        pipelines.study(
+            replace(STUDY, schedule=lambda rate, steps: lambda step: rate), out=tmp_path, data=small, executor=executor
+        )
+        assert executor.submitted > 9
+
+
+@pytest.mark.parametrize("name", sorted(STUDIES.keys() - {"init"}))
+def test_arms_start_from_the_same_weights(name, mnist):
+    study = STUDIES[name]
+    trials = [design.trial(study, arm, study.conditions[0], 0.01, 1, mnist.train, 10) for arm in study.arms]
+    first, *others = (bits(fn.initial_state(t.model, t.optimizer, mnist.shape, seed=t.seed).params) for t in trials)
+    assert others == [first] * len(others)
+
+
+def test_intervals_match_the_t_table():
+    np.testing.assert_allclose(
+        [statistics.t_quantile(n) for n in (1, 2, 4, 30)], [12.706, 4.303, 2.776, 2.042], atol=1e-3
+    )
+    assert statistics.paired([1, 2, 3]) == pytest.approx(
+        {"mean": 2, "low": -0.484, "high": 4.484, "within_noise": True}, abs=1e-3
+    )
+
+
+def test_a_dask_cluster_gives_the_bits_of_local_processes_though_a_worker_dies(small, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    study = Study(
+        "cluster", [Arm("a", fn.models.lenet5), Arm("b", fn.models.lenet5, fn.optim.nesterov)], [Condition(epochs=20)]
+    )
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    address, options = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    with ExitStack() as stack:
+
+        def start(name, *arguments):
+            (tmp_path / name).mkdir()
+            command = [sys.executable, "-m", "dask", *arguments, *options]
+            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path / name, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "scheduler", "--port", str(port))
+        victim, _ = (start(name, "worker", address, "--nthreads", "1", "--no-nanny", "--name", name) for name in "ab")
+        local = pipelines.study(study, out=tmp_path / "local", data=small, quiet=True)
+        client = stack.enter_context(distributed.Client(address, timeout=60, set_as_default=False))
+        client.wait_for_workers(2, timeout=60)
+
+        def kill_in_mid_study():
+            while victim.poll() is None and not list(tmp_path.glob("remote/trials/*.json")):
+                time.sleep(0.01)
+            victim.kill()
+
+        threading.Thread(target=kill_in_mid_study, daemon=True).start()
+        remote = pipelines.study(study, out=tmp_path / "remote", data=small, scheduler=address, quiet=True)
+        assert len(client.nthreads()) == 1
+    assert remote["runs"] == local["runs"]
+    assert len({run["weights"] for run in remote["runs"]}) == 6

@@ -1,0 +1,145 @@
+"""Predicting, evaluating, exporting and reporting."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import fnnet as fn
+import pipelines
+from pipelines.data.glyph_style import style_of
+from tests.catalog import ROWS, arguments, name
+from tests.helpers import CUBE, close, idx_bytes
+from tests.pipelines.photos import STYLES, photograph
+
+
+@pytest.mark.parametrize("count", [120, pytest.param(1500, marks=pytest.mark.slow)])
+def test_photos_of_digits(trained, mnist, tmp_path, count):
+    generator, digits = np.random.default_rng(0), mnist.test[:count]
+    for index, digit in enumerate(digits.images[:, 0]):
+        photograph(digit, STYLES[index % len(STYLES)], generator, tmp_path / f"{index:05}")
+    assert np.mean([row.get("label") for row in pipelines.predict(trained, tmp_path)] == digits.labels) >= 0.97
+
+
+def test_bad_and_blank_pictures_do_not_stop_the_rest(trained, mnist, tmp_path, command):
+    Image.fromarray(mnist.test.images[0, 0]).save(tmp_path / "digit.png")
+    paper = np.linspace(150, 240, 300) + np.random.default_rng(0).normal(0, 6, (200, 300))
+    Image.fromarray(np.uint8(paper.clip(0, 255))).save(tmp_path / "paper.jpg")
+    Image.new("RGBA", (50, 50)).save(tmp_path / "clear.png")
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "paper.jpg").read_bytes()[:2000])
+    status, out, errors = command(
+        "predict", trained.path, tmp_path / "gone.png", tmp_path, "--json", "--save-inputs", tmp_path / "seen"
+    )
+    assert (status, json.loads(out)["label"]) == (1, 7)
+    assert (errors.count("\n"), errors.count("found no digit")) == (4, 2)
+    assert (np.asarray(Image.open(next((tmp_path / "seen").iterdir()))) == mnist.test.images[0, 0]).all()
+
+
+def test_only_data_like_mnist_counts_as_glyphs(mnist):
+    assert style_of(mnist.train.images) == (20, True, 14.0)
+    moved = fn.random_shift(3).forward({}, fn.data.to_float(mnist.train.images[:200]), key=fn.key(0))[0]
+    for images in (moved, mnist.train.images[:200, :, 4:24, 4:24], 255 - mnist.train.images[:200]):
+        assert style_of(images) is None
+
+
+def test_kaggles_submission(trained, mnist, tmp_path, command):
+    np.savetxt(tmp_path / "test.csv", mnist.test.images[:5].reshape(5, -1), "%d", ",")
+    assert command("predict", trained.path, tmp_path / "test.csv", "--kaggle", tmp_path / "out.csv")[0] == 0
+    assert (tmp_path / "out.csv").read_text() == "ImageId,Label\n1,7\n2,2\n3,1\n4,0\n5,4\n"
+    assert (
+        "holds something else"
+        in command("predict", trained.path, tmp_path / "test.csv", "--kaggle", tmp_path / "test.csv")[2]
+    )
+    assert "not scored" in command("evaluate", trained.path, "--data", tmp_path / "test.csv")[2]
+
+
+def test_evaluate_scores_a_file_whole_even_if_it_lacks_classes(trained, mnist, tmp_path, command):
+    some = mnist.test[np.isin(mnist.test.labels, (3, 8))][:131]
+    (tmp_path / "images.idx").write_bytes(idx_bytes(some.images[:, 0]))
+    (tmp_path / "labels.idx").write_bytes(idx_bytes(some.labels))
+    result = json.loads(command("evaluate", trained.path, "--data", tmp_path / "images.idx", "--json")[1])
+    said = fn.apply(trained.model, trained.params, fn.data.to_float(some.images)).argmax(1)
+    assert (result["count"], result["accuracy"]) == (131, (said == some.labels).mean())
+    assert np.flatnonzero(np.sum(result["confusion"], axis=1)).tolist() == [3, 8]
+    assert result["classes"][3]["recall"] == (said[some.labels == 3] == 3).mean()
+
+
+def test_evaluate_refuses_other_shapes_and_labels(trained, mnist, tmp_path):
+    images = mnist.test.images[:9]
+    for x, y, message in (
+        (images[..., 1:], np.ones(9), "1×28×27, but .* 1×28×28"),
+        (images, np.arange(9) + 2, "label 10"),
+    ):
+        np.savez(tmp_path / "data.npz", x=x, y=y)
+        with pytest.raises(fn.InputError, match=f"data.npz: .*{message}"):
+            pipelines.evaluate(trained, tmp_path / "data.npz")
+
+
+def test_an_ensemble_averages_probabilities(trained, small, tmp_path, command):
+    other = pipelines.train(data=small, out=tmp_path, model="mlp", epochs=1, quiet=True, report=False)
+    test = pipelines.load_data(small).test
+    scores = np.exp([np.float64(fn.predict(run.model, run.params, test.images)) for run in (trained, other)])
+    mean = (scores / scores.sum(-1, keepdims=True)).mean(0)
+    rows = [json.loads(line) for line in command("predict", trained.path, other.path, small, "--json")[1].splitlines()]
+    close([row["confidence"] for row in rows], mean.max(1), 1e-5)
+    close(pipelines.evaluate([trained, other], small)["loss"], -np.log(mean[np.arange(100), test.labels]).mean(), 1e-5)
+
+
+NAMES = ["$\\broken{$", "<b>&bold", "=1+1"]
+
+
+def coloured_folders(root, count, sides):
+    generator = np.random.default_rng(0)
+    for channel, label in enumerate(NAMES):
+        (root / label).mkdir(parents=True)
+        for index in range(count):
+            pixels = generator.integers(120, size=(*generator.integers(*sides, 2), 3)) + 120 * np.eye(3)[channel]
+            Image.fromarray(np.uint8(pixels)).save(root / label / f"{index}.jpg")
+    return root
+
+
+def test_a_folder_of_photos_from_training_to_report(tmp_path):
+    folder = coloured_folders(tmp_path / "photos", 14, (16, 30))
+    run = pipelines.train(data=folder, out=tmp_path / "run", batch_size=10, epochs=6, optimizer="adam", quiet=True)
+    assert (list(run.classes), run.test_accuracy, run.glyph_style) == (NAMES, 1, None)
+    assert {row["label"] for row in pipelines.predict(run.path, folder / NAMES[1])} == {NAMES[1]}
+    assert pipelines.evaluate(run.path, folder)["count"] == 6
+    page = (run.path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;&amp;bold" in page
+    assert "<b>" not in page
+    assert page.count("<img") == page.count('src="data:image/png') == len(list(run.path.glob("report/*.png"))) == 4
+    with (run.path / "report" / "classes.csv").open() as file:
+        assert [row["name"] for row in csv.DictReader(file)] == [*NAMES[:2], "'=1+1"]
+
+
+@pytest.mark.slow
+def test_alexnet_learns_through_the_papers_pipeline(tmp_path):
+    folder = coloured_folders(tmp_path / "photos", 21, (200, 400))
+    run = pipelines.train(data=folder, out=tmp_path / "run", model="alexnet", batch_size=16, epochs=10, quiet=True)
+    assert list(run.model.children)[:4] == ["random_crop", "mirror", "color_noise", "normalize"]
+    assert (run.settings.ten_crop, run.test_accuracy) == (True, 1)
+
+
+def onnx_logits(path, x):
+    return pytest.importorskip("onnxruntime").InferenceSession(path).run(None, {"images": x})[0]
+
+
+@pytest.mark.parametrize(("op", "shape"), ROWS, ids=name)
+def test_every_op_exports(op, shape, tmp_path):
+    params, x = arguments(op, shape, np.float32)
+    pipelines.export((op, params, shape[1:]), tmp_path / "op.onnx")
+    pytest.importorskip("onnx").checker.check_model(tmp_path / "op.onnx", full_check=True)
+    close(onnx_logits(tmp_path / "op.onnx", x), fn.apply(op, params, x), 1e-5)
+
+
+def test_a_run_exports_with_a_free_batch_size(trained, mnist, tmp_path, command):
+    assert command("export", trained.path, tmp_path / "model.onnx")[0] == 0
+    for count in (1, 300):
+        x = fn.data.to_float(mnist.test.images[:count])
+        np.testing.assert_allclose(
+            onnx_logits(tmp_path / "model.onnx", x), fn.apply(trained.model, trained.params, x), atol=1e-3
+        )
+    with pytest.raises(fn.InputError, match=r"layer own \(cube\) has no ONNX form"):
+        pipelines.export((fn.chain(own=CUBE), {}, (3,)), tmp_path / "own.onnx")
