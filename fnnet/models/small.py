@@ -53,16 +53,17 @@ def quicknet(
     input_shape: Shape = (1, 28, 28),
     classes: int = 10,
     *,
-    channels: tuple[int, int] = (16, 32),
-    hidden: int = 128,
+    channels: tuple[int, int, int] = (16, 32, 64),
+    hidden: int = 96,
     dropout: float = 0.0,
     activation: Op | None = None,
 ) -> Op:
-    """The network of the `fast` recipe."""
-    act, pool = activation or relu(), max_pool(2)
+    """The network of the `fast` recipe. Its first layer has a stride instead of a pool, at a quarter of the cost."""
+    act, padding = activation or relu(), int(min(input_shape[1:]) < 28)
     return chain(
-        conv1=conv2d(channels[0], 5), pool1=pool, act1=act,
-        conv2=conv2d(channels[1], 3), pool2=pool, act2=act,
+        conv1=conv2d(channels[0], 6, stride=2, padding=2 * padding), act1=act,
+        unit2=_unit(conv2d(channels[1], 3, padding=padding), act, pool=max_pool(2)),
+        unit3=_unit(conv2d(channels[2], 3, padding=padding), act),
         **_dense((hidden,), classes, dropout, act),
     )  # fmt: skip
 

@@ -1,5 +1,6 @@
 """The command line: it parses flags, makes one call into `pipelines`, and prints the result."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from pipelines.cli.parser import parser
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(parser().parse_args(arguments))
     try:
         return int(options.pop("command")(**options) or 0)

@@ -11,7 +11,7 @@ from pipelines.data.glyph_style import Style, conforms
 from pipelines.data.pictures import on_paper
 
 WORKING_SIDE = 320  # larger pictures are reduced to this before anything else
-FAINTEST = 0.06  # ink must differ from the paper by this share of the paper's brightness
+FAINTEST = 15  # ink must differ from the paper by this many of 255 levels
 STROKE = 0.115  # thinner strokes are widened to this share of the sign's size, which is typical of MNIST
 
 
@@ -30,8 +30,18 @@ def prepare(image: Image.Image, style: Style, side: int) -> Array:
         for ready in (np.asarray(grey), 255 - np.asarray(grey)):
             if conforms(ready[None], style)[0]:
                 return ready[None]
-    grey.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.BOX)
-    return _placed(_widened(_sign(_ink(grey))), style, side)[None]
+    sign, box = _sign(_ink(_reduced(grey)))
+    zoom, size = max(grey.size) / WORKING_SIDE, max(sign.shape)
+    if zoom > 1.5 and size < WORKING_SIDE / 5:  # a small sign on a large sheet: look again, closer
+        around = ((box + np.array([-size, -size, size, size])) * zoom).clip(0, grey.size * 2)
+        sign, _ = _sign(_ink(_reduced(grey.crop(tuple(around.round().tolist())))))
+    return _placed(_widened(sign), style, side)[None]
+
+
+def _reduced(grey: Image.Image) -> Image.Image:
+    small = grey.copy()
+    small.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.BOX)
+    return small
 
 
 def _grey(image: Image.Image) -> Image.Image:
@@ -54,33 +64,61 @@ def _extreme(values: Array, reach: int, function: np.ufunc) -> Array:
     return values
 
 
+def _lighting(values: Array) -> Array:
+    """The quadratic surface that most pixels lie near: least squares, reweighted towards least absolute distance."""
+    step = max(1, max(values.shape) // 40)
+    y, x = np.indices(values.shape, np.float32) / max(values.shape)
+    terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
+    a, b = terms[::step, ::step].reshape(-1, 6), values[::step, ::step].ravel()
+    weights = np.ones(len(b))
+    for _ in range(10):
+        slopes = np.linalg.lstsq(a * weights[:, None], b * weights)[0]
+        weights = 1 / np.sqrt(1 + np.abs(a @ slopes - b))
+    return terms @ slopes
+
+
+def _peak(values: Array) -> float:
+    """Nearly the largest value: a few stray pixels do not count."""
+    return float(np.sort(values, axis=None)[-max(3, values.size // 4000) :][0])
+
+
 def _ink(grey: Image.Image) -> Array:
     """How much each pixel stands out from the paper around it, from 0 to 1.
 
     The paper is the picture with all narrow dark marks closed over, so it follows gradients and shadows. On a dark
-    board the marks are light instead: whichever kind stands out more from the median around it is the ink.
+    board the marks are light instead: whichever kind stands out more from the picture's overall lighting is the ink.
     """
     values = np.asarray(grey.filter(ImageFilter.GaussianBlur(max(grey.size) / 400)), np.float32)
-    reach = max(2, max(grey.size) // 8)
+    reach = max(2, max(grey.size) // 5)
     padded = np.pad(values, reach, "edge")
-    coarse = Image.fromarray(values).resize((24, 24), Image.Resampling.BOX).filter(ImageFilter.MedianFilter(15))
-    relief = values - np.asarray(coarse.resize(grey.size, Image.Resampling.BILINEAR))
+    relief = values - _lighting(values)
 
     def contrast(sign: int) -> tuple[Array, Array]:
         paper = _extreme(_extreme(sign * padded, reach, np.maximum), reach, np.minimum)[reach:-reach, reach:-reach]
         return paper - sign * values, paper
 
     (dark, paper), (light, _) = contrast(1), contrast(-1)
-    is_dark = (dark * relief.clip(max=0) ** 2).sum() >= (light * relief.clip(min=0) ** 2).sum()
-    ink = dark / np.maximum(paper, 40) if is_dark else light / 255
-    floor = np.median(ink)
-    noise = 1.5 * np.median(np.abs(ink - floor))
-    ink = ink - floor
-    peak = np.sort(ink, axis=None)[-max(3, ink.size // 4000) :][0]
-    if peak < max(FAINTEST, 6 * noise):
+    is_dark = 1.5 * _peak(np.minimum(dark, -relief)) + 10 >= _peak(np.minimum(light, relief))  # paper, if in doubt
+    if not _has_strokes(dark if is_dark else light):
         raise InputError("found no digit in the picture")
-    low, full = max(2.5 * noise, 0.08 * peak), np.percentile(ink[ink > peak / 2], 70)
-    return ((ink - low) / (full - low)).clip(0, 1)
+    ink, noise = _above_noise(dark / np.maximum(paper, 40) if is_dark else light)
+    low, full = max(2.5 * noise, 0.08 * _peak(ink)), np.percentile(ink[ink > _peak(ink) / 2], 70)
+    return ((ink - min(low, full / 2)) / (full - min(low, full / 2))).clip(0, 1)
+
+
+def _above_noise(marks: Array) -> tuple[Array, float]:
+    """The marks less the paper's level, and the paper's deviation: both from the low end, as ink may cover half."""
+    lowest, lower = np.percentile(marks, (5, 30))
+    noise = float(lower - lowest) / 1.1
+    return marks - (lower + 0.5 * noise), noise
+
+
+def _has_strokes(marks: Array) -> bool:
+    """Strokes stand clear of the noise, and have edges. Patches of light and shade rise slowly."""
+    marks, noise = _above_noise(marks)
+    reach = 1 + max(marks.shape) // 28
+    rise = _peak(marks.clip(0) - _extreme(marks.clip(0), reach, np.minimum))
+    return _peak(marks) >= max(FAINTEST, 6 * noise) and rise >= 0.5 * _peak(marks)
 
 
 def _blobs(mask: Array) -> list[Blob]:
@@ -99,8 +137,8 @@ def _blobs(mask: Array) -> list[Blob]:
     return [Blob(group, group.min(axis=0), group.max(axis=0) + 1) for group in groups]
 
 
-def _sign(ink: Array) -> Array:
-    """The main patch of ink and the strokes near it, cut out. Specks, and the edges of the sheet, are left behind."""
+def _sign(ink: Array) -> tuple[Array, Array]:
+    """The main patch of ink and the strokes near it, cut out, and its box. Specks and the sheet's edges stay behind."""
 
     def weight(blob: Blob) -> float:
         on_border = (blob.pixels == 0) | (blob.pixels == np.subtract(ink.shape, 1))
@@ -118,9 +156,10 @@ def _sign(ink: Array) -> Array:
             kept, low, high = [*kept, blob], np.minimum(low, blob.low), np.maximum(high, blob.high)
     mask = np.zeros(ink.shape, bool)
     mask[tuple(np.concatenate([blob.pixels for blob in kept]).T)] = True
-    if (high - low).max() < max(5, max(ink.shape) / 50):
+    if (high - low).max() < max(5, max(ink.shape) / 40):
         raise InputError("found no digit in the picture, only specks")
-    return (ink * _extreme(mask, max(1, int((high - low).max()) // 20), np.maximum))[low[0] : high[0], low[1] : high[1]]
+    kept_ink = ink * _extreme(mask, max(1, int((high - low).max()) // 20), np.maximum)
+    return kept_ink[low[0] : high[0], low[1] : high[1]], np.concatenate([low[::-1], high[::-1]])
 
 
 def _widened(sign: Array) -> Array:

@@ -53,7 +53,9 @@ def with_input_layers(settings: Settings, model: fn.Op, train: fn.Dataset) -> fn
         layers |= {"resize": fn.resize(size), "center_crop": fn.center_crop(size)}
     if settings.crop:
         side = size or min(train.images.shape[2:])
-        require(settings.crop <= side, f"--crop {settings.crop} is more than the images' {side} pixels; see --image-size")
+        require(
+            settings.crop <= side, f"--crop {settings.crop} is more than the images' {side} pixels; see --image-size"
+        )
         layers["random_crop"] = fn.random_crop(settings.crop)
     if settings.mirror:
         layers["mirror"] = fn.random_mirror()

@@ -12,7 +12,8 @@ _MUON = {"optimizer": "muon", "schedule": "linear", "all_data": True, "decay_bia
 RECIPES: dict[str, dict[str, Any]] = {
     "classic": {},
     "fast": _MUON | {
-        "model": "quicknet", "epochs": 1, "batch_size": 200, "lr": 0.1, "momentum": 0.8, "weight_decay": 0.03,
+        "model": "quicknet", "epochs": 1, "batch_size": 240, "lr": 0.15, "momentum": 0.75, "weight_decay": 0.03,
+        "warmup": 0.05,
         "label_smoothing": 0.1, "subtract_mean": True, "pixel_scale": 3.25,
     },
     "best": _MUON | {
@@ -20,7 +21,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "warp": 1.2,
     },
 }  # fmt: skip
-FEWEST_STEPS = {"fast": 250, "best": 1000}  # on a small data set, these recipes take more epochs
+FEWEST_STEPS = {"fast": 200, "best": 1000}  # on a small data set, these recipes take more epochs
 MOST_EPOCHS = 200
 RATES = {
     "sgd": 0.1, "momentum": 0.01, "nesterov": 0.01, "adagrad": 0.01, "rmsprop": 0.001, "adam": 0.001, "adamw": 0.001,

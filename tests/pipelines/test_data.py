@@ -246,8 +246,22 @@ def fractions(mark):
         text([[*row[1:], row[0]] for row in [["kind", *HEADER[1:]], *ROWS]]),
         text([["", *map(str, range(36)), "Class"], *([str(i), *row[1:], row[0]] for i, row in enumerate(ROWS))]),
         text([list(map(str, range(37))), *ROWS]),
+        text([[*reversed(row), "note"] for row in [HEADER, *ROWS]]),
     ],
-    ids=["header", "bare", "spaces", "excel", "quoted", "tabs", "title", "margins", "label last", "pandas", "numbered"],
+    ids=[
+        "header",
+        "bare",
+        "spaces",
+        "excel",
+        "quoted",
+        "tabs",
+        "title",
+        "margins",
+        "label last",
+        "pandas",
+        "numbered",
+        "reordered",
+    ],
 )
 def test_csv(tmp_path, content):
     holds_the_images(load_data(write(tmp_path, {"digits.CSV": content.encode()}) / "digits.CSV"))
@@ -263,6 +277,7 @@ def test_csv(tmp_path, content):
         (text([[*row[1:], row[0]] for row in ROWS]).encode(), "first or last"),
         (text([row[:-3] for row in ROWS]).encode(), "34 columns"),
         (text([row[1:] for row in ROWS]).encode(), "no labels"),
+        (text([HEADER, ROWS[0][:3], *ROWS]).encode(), "line 2 has 3 columns"),
         (text([HEADER]).encode(), "no rows"),
         (text(ROWS).encode("utf-16"), "not UTF-8"),
     ],
