@@ -22,7 +22,7 @@ class Key(NamedTuple):
     """Names one stream of random numbers: a seed, and the path of names and numbers that leads from it."""
 
     seed: int
-    path: tuple[str | int, ...] = ()
+    path: tuple[str | int | np.integer, ...] = ()
 
     def derive(self, *names: str | int | np.integer) -> "Key":
         """An independent key for each name or number.
@@ -30,11 +30,12 @@ class Key(NamedTuple):
         >>> key(0).derive("dropout", 7)
         Key(seed=0, path=('dropout', 7))
         """
-        return Key(self.seed, self.path + tuple([name if isinstance(name, str) else int(name) for name in names]))
+        return Key(self.seed, self.path + names)
 
     def generator(self) -> np.random.Generator:
         """A new generator at the start of this key's stream."""
-        state: Any = _Digest(hashlib.sha256(repr((self.seed, self.path)).encode()).digest())
+        path = tuple(name if isinstance(name, str) else int(name) for name in self.path)
+        state: Any = _Digest(hashlib.sha256(repr((self.seed, path)).encode()).digest())
         return np.random.Generator(np.random.PCG64(state))
 
 

@@ -128,7 +128,7 @@ def _forward(
 def _matching(kind: str, cache: Cache, dout: Any) -> Any:
     if not cache.shape and np.ndim(dout) == 0:
         return float(dout)
-    if np.shape(dout) != cache.shape or dout.dtype != cache.dtype:
+    if not isinstance(dout, np.ndarray) or dout.shape != cache.shape or dout.dtype != cache.dtype:
         got = f"{np.asarray(dout).dtype} {np.shape(dout)}"
         raise LayerError(f"expected dout like its output, {cache.dtype} {cache.shape}, got {got}", kind)
     return dout

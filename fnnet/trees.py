@@ -1,6 +1,7 @@
 """Immutable trees: nested mappings with read-only arrays at the leaves."""
 
 from collections.abc import Callable, ItemsView, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ def read_only(value: Any) -> Any:
     """A read-only view of an array, which itself stays as it was. Anything else passes through."""
     if isinstance(value, np.ndarray) and value.flags.writeable:
         value = value.view()
-        value.setflags(write=False)
+        value.setflags(False)  # write=False, which takes twice as long by name
     return value
 
 
@@ -29,7 +30,7 @@ class FrozenDict(Mapping[str, Any]):
     __slots__ = ("_items",)
 
     def __init__(self, items: Tree | None = None, /, **named: Any) -> None:
-        self._items = {name: _frozen(value) for name, value in {**(items or {}), **named}.items()}
+        self._items = {name: _frozen(value) for name, value in chain((items or {}).items(), named.items())}
 
     def __getitem__(self, name: str) -> Any:
         return self._items[name]
@@ -61,14 +62,13 @@ def _unpickle(items: dict[str, Any], orders: dict[str, tuple[int, ...]]) -> Froz
     return FrozenDict(items | {name: items[name].transpose(np.argsort(order)) for name, order in orders.items()})
 
 
-def _is_branch(value: Any) -> bool:
-    return not isinstance(value, np.ndarray) and isinstance(value, (FrozenDict, Mapping))
+BRANCHES = (dict, FrozenDict, Mapping)  # the abstract class is slow to test for, so it comes last
 
 
 def _frozen(value: Any) -> Any:
-    if type(value) is FrozenDict:
-        return value
-    return FrozenDict(value) if _is_branch(value) else read_only(value)
+    if isinstance(value, np.ndarray):
+        return read_only(value)
+    return FrozenDict(value) if type(value) is not FrozenDict and isinstance(value, BRANCHES) else value
 
 
 EMPTY = FrozenDict()
@@ -87,7 +87,7 @@ def leaves(tree: Tree, prefix: str = "") -> dict[str, Any]:
     """
     found = {}
     for name, value in tree.items():
-        if _is_branch(value):
+        if not isinstance(value, np.ndarray) and isinstance(value, BRANCHES):
             found.update(leaves(value, f"{prefix}{name}."))
         else:
             found[prefix + name] = value

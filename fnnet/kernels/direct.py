@@ -9,9 +9,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from fnnet.kernels.products import aligned, by_group, empty, inner, tall
+from fnnet.kernels.products import by_group, column_sums, flat, inner, tall
+from fnnet.kernels.recording import Recorder, Recording, empty, replay
 from fnnet.kernels.windows import Convolution, bands
-from fnnet.layout import Array, channel_sums, per_column
+from fnnet.layout import Array, Shape
 
 FEW = 16  # fewer channels than this in a group go by planes
 CACHED = 1 << 20  # values in a band's patch matrix, unless the filters are larger
@@ -24,39 +25,43 @@ def cost(job: Convolution) -> float:
     return rows * columns * batch * job.patch * (channels + MOVE * job.groups)
 
 
-@lru_cache(maxsize=256)
 def _bands(job: Convolution) -> list[slice]:
     rows, columns, batch, channels = job.out_shape
     return bands(rows, max(CACHED, 4 * job.patch * channels) // (columns * batch * job.groups * job.patch))
 
 
-def _padded_zeros(job: Convolution, dtype: np.dtype) -> Array:
-    """(H, W, N, C) with room for the padding, stored as (C, H, W, N) if it goes by planes."""
+def _stored_shape(job: Convolution) -> Shape:
+    """The padded maps in memory: (H, W, N, C), or by planes (C, H, W, N)."""
     shape = job.window.padded_shape(job.shape)
-    return np.zeros((shape[3], *shape[:3]), dtype).transpose(1, 2, 3, 0) if job.depth < FEW else np.zeros(shape, dtype)
+    return (shape[3], *shape[:3]) if job.depth < FEW else shape
+
+
+def _interior(job: Convolution, stored: Array) -> Array:
+    """A view of padded maps as (H, W, N, C), without the padding."""
+    return job.window.unpad(stored.transpose(1, 2, 3, 0) if job.depth < FEW else stored)
 
 
 def _padded(job: Convolution, x: Array) -> Array:
-    padded = _padded_zeros(job, x.dtype)
-    job.window.unpad(padded)[...] = x
-    return padded
+    stored = np.zeros(_stored_shape(job), x.dtype)
+    _interior(job, stored)[...] = x
+    return stored
 
 
-def _windows(job: Convolution, padded: Array, rows: slice) -> Array:
+def _windows(job: Convolution, stored: Array, rows: slice) -> Array:
     """A view of the windows for these output rows: (groups, rows, columns, N, kh, kw, C / groups)."""
-    (kernel, stride, _, dilation), (down, across, sample, channel) = job.window, padded.strides
+    (kernel, stride, _, dilation), (down, across, sample, channel) = job.window, _interior(job, stored).strides
     shape = (job.groups, rows.stop - rows.start, *job.out_shape[1:3], *kernel, job.depth)
     places, taps = (down * stride[0], across * stride[1], sample), (down * dilation[0], across * dilation[1], channel)
-    strides = (channel * job.depth, *places, *taps)
-    return np.ndarray(shape, padded.dtype, padded.ravel("K"), rows.start * places[0], strides)
+    return np.ndarray(shape, stored.dtype, stored, rows.start * places[0], (channel * job.depth, *places, *taps))
 
 
-def _patches(job: Convolution, padded: Array, rows: slice) -> Array:
+def _patches(r: Recorder, job: Convolution, stored: Array, rows: slice) -> Array:
     """(groups, windows, kh * kw * C / groups)."""
-    windows = _windows(job, padded, rows)
-    if job.depth < FEW:
-        return aligned(windows.transpose(0, 4, 5, 6, 1, 2, 3)).reshape(job.groups, job.patch, -1).mT
-    return windows.copy().reshape(job.groups, -1, job.patch)
+    windows = _windows(job, stored, rows)
+    windows = windows.transpose(0, 4, 5, 6, 1, 2, 3) if job.depth < FEW else windows
+    copy = r.scratch("patches", windows.shape)
+    r.call(np.copyto, copy, windows)
+    return copy.reshape(job.groups, job.patch, -1).mT if job.depth < FEW else copy.reshape(job.groups, -1, job.patch)
 
 
 def _matrices(job: Convolution, a: Array) -> Array:
@@ -64,40 +69,65 @@ def _matrices(job: Convolution, a: Array) -> Array:
     return by_group(a.reshape(-1, job.channels), job.groups)
 
 
-def forward(job: Convolution, filters: Array, bias: Array, x: Array) -> Array:
-    """(kh, kw, C / groups, O) filters on (H, W, N, C) maps -> (H', W', N, O)."""
-    padded, out = _padded(job, x), empty(job.out_shape, x.dtype)
+@lru_cache(maxsize=256)
+def _forward(job: Convolution, dtype: np.dtype) -> Recording:
+    r = Recorder(dtype, _stored_shape(job), job.taps_shape, (job.channels,), job.out_shape)
+    padded, taps, bias, out = r.arguments
+    biases = r.scratch("biases", job.out_shape[1:])  # NumPy broadcasts a long row much faster than a short one
+    r.call(np.copyto, biases, bias)
     for rows in _bands(job):
-        tall(_patches(job, padded, rows), _matrices(job, filters), _matrices(job, out[rows]))
-        band = out[rows].reshape(rows.stop - rows.start, -1)
-        band += per_column(bias, band)
+        tall(r, _patches(r, job, padded, rows), _matrices(job, taps), _matrices(job, out[rows]))
+        r.call(np.add, flat(out[rows]), biases.reshape(-1), flat(out[rows]))
+    return r.finish()
+
+
+@lru_cache(maxsize=256)
+def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
+    stored = _stored_shape(job)
+    r = Recorder(dtype, stored, job.taps_shape, job.out_shape, stored, job.taps_shape, (job.channels,))
+    padded, taps, dout, dpadded, dtaps, dbias = r.arguments
+    sums = r.scratch("sums", job.out_shape[2:])
+    transposed = r.scratch("transposed", by_group(taps, job.groups).mT.shape)
+    if wants_dx and job.depth >= FEW:
+        r.call(np.copyto, transposed, by_group(taps, job.groups).mT)
+    for rows in _bands(job):
+        dband, part = _matrices(job, dout[rows]), r.scratch("part", taps.shape) if rows.start else dtaps
+        inner(r, _patches(r, job, padded, rows), dband, _matrices(job, part))
+        if rows.start:
+            r.call(np.add, dtaps, part, dtaps)
+        column_sums(r, dout[rows].reshape(-1, sums.size), sums.reshape(-1), adds=rows.start > 0)
+        if wants_dx:
+            _add_to_windows(r, job, taps, transposed, dband, _windows(job, dpadded, rows))
+    column_sums(r, sums, dbias)
+    return r.finish()
+
+
+def _add_to_windows(
+    r: Recorder, job: Convolution, taps: Array, transposed: Array, dband: Array, dwindows: Array
+) -> None:
+    """Windows overlap, but no two put the same tap on the same pixel: so the gradient is added a tap at a time."""
+    places = dwindows.shape[1:4]
+    if job.depth < FEW:
+        planes = r.scratch("patches", (job.groups, len(taps), job.depth, *places))
+        r.call(np.matmul, _matrices(job, taps), dband.mT, planes.reshape(job.groups, job.patch, -1))
+        shares = planes.transpose(1, 0, 3, 4, 5, 2)
+    else:
+        shares = r.scratch("patches", (len(taps), job.groups, *places, job.depth))
+        tall(r, dband, transposed, shares.reshape(len(taps), job.groups, -1, job.depth))
+    for (i, j), share in zip(np.ndindex(job.window.kernel), shares, strict=True):
+        r.call(np.add, dwindows[..., i, j, :], share, dwindows[..., i, j, :])
+
+
+def forward(job: Convolution, filters: Array, bias: Array, x: Array) -> Array:
+    """Contiguous (kh, kw, C / groups, O) filters on (H, W, N, C) maps -> (H', W', N, O)."""
+    out = empty(job.out_shape, x.dtype)
+    replay(_forward(job, x.dtype), _padded(job, x), filters, np.ascontiguousarray(bias), out)
     return out
 
 
 def backward(job: Convolution, filters: Array, x: Array, dout: Array, wants_dx: bool) -> tuple[Array, Array, Array]:
-    """The gradients by x (empty unless wanted), the filters and the bias."""
-    padded, dfilters = _padded(job, x), np.zeros(filters.shape, x.dtype)
-    total = _matrices(job, dfilters)
-    for rows in _bands(job):
-        total += inner(_patches(job, padded, rows), _matrices(job, dout[rows]), empty(total.shape, x.dtype))
-    dbias = channel_sums(dout.reshape(-1, dout.shape[2] * job.channels), job.channels)
-    return _input_gradient(job, filters, dout) if wants_dx else np.empty(0), dfilters, dbias
-
-
-def _input_gradient(job: Convolution, filters: Array, dout: Array) -> Array:
-    """Windows overlap, but no two put the same tap on the same pixel: so the gradient is added a tap at a time."""
-    dpadded, kernel = _padded_zeros(job, dout.dtype), job.window.kernel
-    transposed = aligned(by_group(filters, job.groups).mT)
-    for rows in _bands(job):
-        dwindows, dband = _windows(job, dpadded, rows), _matrices(job, dout[rows])
-        places = dwindows.shape[1:4]
-        if job.depth < FEW:
-            planes = _matrices(job, filters) @ dband.mT
-            taps = planes.reshape(job.groups, *kernel, job.depth, *places).transpose(1, 2, 0, 4, 5, 6, 3)
-        else:
-            taps = empty((*kernel, job.groups, *places, job.depth), dout.dtype)
-            tall(dband, transposed, taps.reshape(*kernel, job.groups, -1, job.depth))
-        for i, j in np.ndindex(kernel):
-            tap = dwindows[..., i, j, :]
-            tap += taps[i, j]
-    return job.window.unpad(dpadded)
+    """The gradients by x (blank unless wanted), the filters and the bias."""
+    dpadded = (np.zeros if wants_dx else np.empty)(_stored_shape(job), x.dtype)
+    dfilters, dbias = empty(filters.shape, x.dtype), np.empty(job.channels, x.dtype)
+    replay(_backward(job, x.dtype, wants_dx), _padded(job, x), filters, dout, dpadded, dfilters, dbias)
+    return _interior(job, dpadded), dfilters, dbias

@@ -5,41 +5,19 @@ first. For a long, thin product those copies cost more than the arithmetic. So s
 of small ones, which is still one call to NumPy. Without the in-place code, parts that fit the cache are best.
 """
 
-import ctypes
-import math
-from functools import lru_cache
-
 import numpy as np
 
+from fnnet.kernels.recording import Recorder
 from fnnet.layout import Array, Shape
 from fnnet.threads import blas_kernel
+from fnnet.trees import read_only
 
 IN_PLACE_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
 IN_PLACE = 1_000_000  # the most multiply-adds in a product that those kernels do in place
 IN_CACHE = 4_000_000
 THIN = 32  # the fewest rows or columns that are worth a product of their own
-LINE = 64  # bytes in a cache line
 
 
-def empty(shape: Shape, dtype: np.dtype) -> Array:
-    """`np.empty` that starts on a cache line, so that no vector straddles two. That saves a fifth of a product."""
-    raw = np.empty(math.prod(shape) * dtype.itemsize + LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % LINE)  # type: ignore[arg-type]
-
-
-def aligned(a: Array) -> Array:
-    """A contiguous copy that starts on a cache line."""
-    out = empty(a.shape, a.dtype)
-    out[...] = a
-    return out
-
-
-def staggered(rows: int, columns: int, dtype: np.dtype) -> Array:
-    """An empty matrix with a gap after each row. Rows a power of two apart would compete for one set of the cache."""
-    return empty((rows, columns + LINE // 4), dtype)[:, :columns]
-
-
-@lru_cache(maxsize=1024)
 def _parts(length: int, cost: int) -> int:
     """Into how many equal parts to cut an axis, each of whose items costs `cost` multiply-adds."""
     in_place = blas_kernel() in IN_PLACE_KERNELS
@@ -48,42 +26,52 @@ def _parts(length: int, cost: int) -> int:
     return next((parts for parts in range(fewest, most + 1) if length % parts == 0), 1)
 
 
-def _cut_rows(a: Array, parts: int) -> Array:
-    return a.reshape((*a.shape[:-2], parts, -1, a.shape[-1]))
+def _cut(a: Array, parts: int) -> Array:
+    return a.reshape(*a.shape[:-2], parts, a.shape[-2] // parts, a.shape[-1])
 
 
-def cut_columns(b: Array, matrix: Array) -> Array:
-    """A view of `b`, which has many columns, as a stack of parts that are small enough to multiply by `matrix`."""
-    parts = _parts(b.shape[-1], matrix.size)
-    return b.reshape((*b.shape[:-1], parts, b.shape[-1] // parts)).swapaxes(-2, -3)
-
-
-def tall(a: Array, b: Array, out: Array) -> Array:
-    """Fills `out` with a @ b, where `a` has many rows."""
+def tall(r: Recorder, a: Array, b: Array, out: Array) -> None:
+    """out = a @ b, where `a` has many rows."""
     parts = _parts(a.shape[-2], b.shape[-2] * b.shape[-1])
-    if parts == 1:
-        np.matmul(a, b, out)
-    else:
-        np.matmul(_cut_rows(a, parts), b[..., None, :, :], _cut_rows(out, parts))
-    return out
+    r.call(np.matmul, _cut(a, parts), b[..., None, :, :], _cut(out, parts))
 
 
-def wide(matrix: Array, b: Array) -> Array:
-    """matrix @ b, where `b` has many columns."""
-    out = staggered(len(matrix), b.shape[1], b.dtype)
-    np.matmul(matrix, cut_columns(b, matrix), cut_columns(out, matrix))
-    return out
+def wide(r: Recorder, matrix: Array, b: Array, out: Array, adds: bool = False) -> None:
+    """out = matrix @ b, or out += that, where `b` has many columns."""
+    parts, product = _parts(b.shape[-1], matrix.size), r.scratch("addend", out.shape) if adds else out
+    r.call(np.matmul, matrix, _cut(b.mT, parts).mT, _cut(product.mT, parts).mT)
+    if adds:
+        r.call(np.add, out, product, out)
 
 
-def inner(a: Array, b: Array, out: Array) -> Array:
-    """Fills `out` with aᵀ @ b, where both have many rows."""
+def inner(r: Recorder, a: Array, b: Array, out: Array) -> None:
+    """out = aᵀ @ b, where both have many rows."""
     (rows, left), right = a.shape[-2:], b.shape[-1]
     parts = _parts(rows, left * right)
     if parts > 1 and rows // parts >= 4 * min(left, right):  # few partial results to add up
-        return np.add.reduce(_cut_rows(a, parts).mT @ _cut_rows(b, parts), axis=-3, out=out)
-    return tall(a.mT, b, out)
+        partial = r.scratch("addend", (*out.shape[:-2], parts, left, right))
+        r.call(np.matmul, _cut(a, parts).mT, _cut(b, parts), partial)
+        r.call(np.add.reduce, partial, -3, None, out)
+    else:
+        tall(r, a.mT, b, out)
+
+
+def column_sums(r: Recorder, a: Array, out: Array, adds: bool = False) -> None:
+    """out = the sum of the rows of `a`, or out += that. As a product, it is much faster than NumPy's sum."""
+    wide(r, read_only(np.ones((1, len(a)), r.dtype)), a, out[None], adds)
+
+
+def staggered(r: Recorder, name: str, shape: Shape) -> Array:
+    """A temporary with a gap after each item. Items a power of two apart would compete for one set of the cache."""
+    size = int(np.prod(shape[1:]))
+    return r.scratch(name, (shape[0], size + 16))[:, :size].reshape(shape)
 
 
 def by_group(a: Array, groups: int) -> Array:
     """(..., rows, groups * n) -> a view as (..., groups, rows, n)."""
-    return a[..., None, :, :] if groups == 1 else a.reshape(*a.shape[:-1], groups, -1).swapaxes(-2, -3)
+    return a.reshape(*a.shape[:-1], groups, -1).swapaxes(-2, -3)
+
+
+def flat(a: Array) -> Array:
+    """A view with one row for each item."""
+    return a.reshape(len(a), -1)

@@ -1,5 +1,6 @@
 """Sliding windows, as convolution and pooling see them."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,9 +33,7 @@ class Window(NamedTuple):
 
     def taps(self, x: Array, axis: int) -> list[Array]:
         """For each offset in the window along `axis`, a view of padded `x` at that offset in every window."""
-        reach, before = x.shape[axis] - self.span(axis) + 1, (slice(None),) * axis
-        offsets = range(0, self.span(axis), self.dilation[axis])
-        return [x[(*before, slice(offset, offset + reach, self.stride[axis]))] for offset in offsets]
+        return [x[index] for index in _tap_indices(self, x.shape[axis], axis)]
 
     def combine(self, function: np.ufunc, x: Array, axis: int) -> Array:
         """Reduces each window of padded `x` along one axis."""
@@ -62,6 +61,13 @@ class Window(NamedTuple):
         return x[top : x.shape[0] - top, left : x.shape[1] - left]
 
 
+@lru_cache(maxsize=256)
+def _tap_indices(window: Window, size: int, axis: int) -> tuple[tuple[slice, ...], ...]:
+    reach, before = size - window.span(axis) + 1, (slice(None),) * axis
+    offsets = range(0, window.span(axis), window.dilation[axis])
+    return tuple((*before, slice(offset, offset + reach, window.stride[axis])) for offset in offsets)
+
+
 class Convolution(NamedTuple):
     """The sizes of one convolution. The shapes are (H, W, N, C); `depth` is the input channels in a group."""
 
@@ -71,6 +77,11 @@ class Convolution(NamedTuple):
     channels: int
     groups: int
     depth: int
+
+    @property
+    def taps_shape(self) -> Shape:
+        """The filters' shape, with the kernel's two axes as one."""
+        return self.window.kernel[0] * self.window.kernel[1], self.depth, self.channels
 
     @property
     def patch(self) -> int:

@@ -8,13 +8,14 @@ Transformed values are several times the size of the originals. So they are made
 points at a time, used while they are in the cache, and made again in backward instead of being kept.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.kernels.products import aligned, by_group, empty, inner, staggered, tall, wide
-from fnnet.kernels.tiles import Axis, Tiling, collect, spread, tiling
+from fnnet.kernels.products import by_group, column_sums, flat, inner, staggered, tall, wide
+from fnnet.kernels.recording import Recorder, Recording, empty, replay
+from fnnet.kernels.tiles import Axis, Tiling, at_points, collect, spread
 from fnnet.kernels.toom_cook import MOST_ON_BOTH_AXES, MOST_POINTS, matrices
 from fnnet.kernels.windows import Convolution, Window, bands
 from fnnet.layout import Array, Pair
@@ -25,13 +26,6 @@ CACHED = 1 << 19  # values in a band of tiles or a block of filters, if the two 
 FEWEST_POINTS = 16  # in a block
 FEWEST_ROWS = 64  # tiles * N in a band, so that transforming the filters for it pays
 MOVE, CALLS = 24, 2e6  # in multiply-adds: moving a value through a transform, and the fixed cost of the many calls
-
-
-class Plan(NamedTuple):
-    """The filter transform in blocks of points, and for each band the tilings of its input and its output."""
-
-    blocks: tuple[tuple[slice, Array], ...]
-    bands: tuple[tuple[Tiling, Tiling], ...]
 
 
 def fits(window: Window) -> bool:
@@ -55,69 +49,87 @@ def _best_tile(job: Convolution) -> Pair:
     return min(tiles, key=lambda tile: cost(job, tile))
 
 
-@lru_cache(maxsize=256)
-def _plan(job: Convolution, dtype: np.dtype) -> Plan:
+def _bands(job: Convolution, dtype: np.dtype) -> Iterator[tuple[Tiling, Tiling]]:
+    """For each band of tile rows, the tilings of its input and its output."""
     tile, window = _best_tile(job), job.window
     axes = [matrices(tile[axis], window.kernel[axis]) for axis in (0, 1)]
     down, across = (-(-job.out_shape[axis] // tile[axis]) for axis in (0, 1))
-
-    def band(rows: range) -> tuple[Tiling, Tiling]:
-        tiles = (rows, range(across))
-        inputs = [Axis(axes[i].inputs.astype(dtype), tiles[i], tile[i], window.padding[i]) for i in (0, 1)]
-        outputs = [Axis(axes[i].outputs.astype(dtype), tiles[i], tile[i], 0) for i in (0, 1)]
-        return tiling(inputs[0], inputs[1], job.shape), tiling(outputs[0], outputs[1], job.out_shape)
-
-    filters = read_only(np.kron(axes[0].filters, axes[1].filters).astype(dtype))
-    blocks = bands(len(filters), max(FEWEST_POINTS, CACHED // (job.depth * job.channels)))
-    row = across * job.shape[2]
-    rows = bands(down, max(CACHED // (len(filters) * row * max(job.shape[3], job.channels)), -(-FEWEST_ROWS // row)))
-    return Plan(tuple((block, filters[block]) for block in blocks), tuple(band(range(down)[part]) for part in rows))
+    points, row = len(axes[0].inputs) * len(axes[1].inputs), across * job.shape[2]
+    for rows in bands(down, max(CACHED // (points * row * max(job.shape[3], job.channels)), -(-FEWEST_ROWS // row))):
+        tiles = (range(down)[rows], range(across))
+        yield (
+            tuple(Axis(axes[i].inputs.astype(dtype), tiles[i], tile[i], window.padding[i]) for i in (0, 1)),
+            tuple(Axis(axes[i].outputs.astype(dtype), tiles[i], tile[i], 0) for i in (0, 1)),
+        )
 
 
-def _multiply(plan: Plan, values: Array, taps: Array) -> Array:
-    """(points, tiles * N, in) times the filters' values at those points. `taps` is (kh * kw, groups, in, out)."""
-    _, groups, depth, channels = taps.shape
-    out = empty((*values.shape[:2], groups * channels), values.dtype)
-    left, right, result = by_group(values, groups), taps.reshape(len(taps), -1), by_group(out, groups)
-    for points, transform in plan.blocks:
-        tall(left[points], wide(transform, right).reshape(-1, groups, depth, channels), result[points])
-    return out
+def _blocks(job: Convolution, dtype: np.dtype) -> list[tuple[slice, Array]]:
+    """Each block of points, and the matrix that evaluates a filter's kh * kw taps at them."""
+    transform = read_only(
+        np.kron(*(m.filters for m in map(matrices, _best_tile(job), job.window.kernel))).astype(dtype)
+    )
+    most = max(FEWEST_POINTS, CACHED // (job.depth * job.channels))
+    return [(points, transform[points]) for points in bands(len(transform), most)]
 
 
-def _taps(job: Convolution, filters: Array) -> Array:
-    return by_group(filters.reshape(-1, job.depth, job.channels), job.groups)
+def _multiply(r: Recorder, job: Convolution, values: Array, taps: Array, out: Array) -> None:
+    """At each point, out = values @ the filters' values there. `taps` is (kh * kw, in, groups * out)."""
+    for points, transform in _blocks(job, r.dtype):
+        filters = staggered(r, "filters", (len(transform), *taps.shape[1:]))
+        wide(r, transform, flat(taps), flat(filters))
+        tall(r, *(by_group(array, job.groups) for array in (values[points], filters, out[points])))
+
+
+@lru_cache(maxsize=256)
+def _forward(job: Convolution, dtype: np.dtype) -> Recording:
+    r = Recorder(dtype, job.shape, job.taps_shape, (job.channels,), job.out_shape)
+    (x, taps, bias, out), (batch, depth) = r.arguments, job.shape[2:]
+    for of_x, of_out in _bands(job, dtype):
+        inputs, products = (
+            at_points(r, "inputs", of_x, batch, depth),
+            at_points(r, "products", of_out, batch, job.channels),
+        )
+        spread(r, of_x, x, inputs)
+        _multiply(r, job, inputs, taps, products)
+        r.call(np.add, products[0], bias, products[0])  # the first point reaches every pixel of its tile with weight 1
+        collect(r, of_out, products, out)
+    return r.finish()
+
+
+@lru_cache(maxsize=256)
+def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
+    r = Recorder(dtype, job.shape, job.taps_shape, job.out_shape, job.shape, job.taps_shape, (job.channels,))
+    (x, taps, dout, dx, dtaps, dbias), (batch, depth) = r.arguments, job.shape[2:]
+    transposed = r.scratch("transposed", (len(taps), job.channels // job.groups, depth))
+    if wants_dx:
+        r.call(np.copyto, by_group(transposed, job.groups), by_group(taps, job.groups).mT)
+    for band, (of_x, of_out) in enumerate(_bands(job, dtype)):
+        inputs, dproducts = (
+            at_points(r, "inputs", of_x, batch, depth),
+            at_points(r, "products", of_out, batch, job.channels),
+        )
+        spread(r, of_out, dout, dproducts)
+        column_sums(r, dproducts[0], dbias, adds=band > 0)
+        spread(r, of_x, x, inputs)
+        for points, transform in _blocks(job, dtype):
+            dfilters = staggered(r, "filters", (len(transform), *taps.shape[1:]))
+            inner(r, *(by_group(array, job.groups) for array in (inputs[points], dproducts[points], dfilters)))
+            wide(r, transform.T, flat(dfilters), flat(dtaps), adds=band > 0 or points.start > 0)
+        if wants_dx:
+            _multiply(r, job, dproducts, transposed, inputs)
+            collect(r, of_x, inputs, dx)
+    return r.finish()
 
 
 def forward(job: Convolution, filters: Array, bias: Array, x: Array) -> Array:
-    """(kh, kw, C / groups, O) filters on (H, W, N, C) maps -> (H', W', N, O)."""
-    plan, x, taps = _plan(job, x.dtype), np.ascontiguousarray(x), np.ascontiguousarray(_taps(job, filters))
+    """Contiguous (kh, kw, C / groups, O) filters on (H, W, N, C) maps -> (H', W', N, O)."""
     out = empty(job.out_shape, x.dtype)
-    for of_inputs, of_outputs in plan.bands:
-        products = _multiply(plan, spread(of_inputs, x), taps)
-        products[0] += bias  # the first point reaches every pixel of its tile with weight 1
-        collect(of_outputs, products, out)
+    replay(_forward(job, x.dtype), np.ascontiguousarray(x), filters, np.ascontiguousarray(bias), out)
     return out
 
 
 def backward(job: Convolution, filters: Array, x: Array, dout: Array, wants_dx: bool) -> tuple[Array, Array, Array]:
-    """The gradients by x (empty unless wanted), the filters and the bias."""
-    plan, x, taps = _plan(job, x.dtype), np.ascontiguousarray(x), _taps(job, filters)
-    dx, transposed = empty(x.shape if wants_dx else (0,), x.dtype), aligned(taps.mT)
-    dtaps = dbias = None
-    for of_inputs, of_outputs in plan.bands:
-        dproducts = spread(of_outputs, dout)
-        dbias = _plus(dbias, np.add.reduce(dproducts[0]))
-        left, right = by_group(spread(of_inputs, x), job.groups), by_group(dproducts, job.groups)
-        for points, transform in plan.blocks:
-            at_points = staggered(len(transform), job.depth * job.channels, x.dtype)
-            inner(left[points], right[points], at_points.reshape(-1, *taps.shape[1:]))
-            dtaps = _plus(dtaps, wide(transform.T, at_points))
-        del left, at_points
-        if wants_dx:
-            collect(of_inputs, _multiply(plan, dproducts, transposed), dx)
-    assert dtaps is not None and dbias is not None
-    return dx, np.ascontiguousarray(dtaps.reshape(taps.shape).swapaxes(1, 2)).reshape(filters.shape), dbias
-
-
-def _plus(total: Array | None, part: Array) -> Array:
-    return part if total is None else total + part
+    """The gradients by x (blank unless wanted), the filters and the bias."""
+    dx, dfilters, dbias = empty(x.shape, x.dtype), empty(filters.shape, x.dtype), np.empty(job.channels, x.dtype)
+    replay(_backward(job, x.dtype, wants_dx), np.ascontiguousarray(x), filters, dout, dx, dfilters, dbias)
+    return dx, dfilters, dbias

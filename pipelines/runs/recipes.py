@@ -17,7 +17,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "label_smoothing": 0.1, "subtract_mean": True, "pixel_scale": 3.25,
     },
     "best": _MUON | {
-        "model": "deepnet", "epochs": 20, "lr": 0.02, "weight_decay": 0.02, "warmup": 0.05, "label_smoothing": 0.1,
+        "model": "deepnet", "epochs": 18, "lr": 0.02, "weight_decay": 0.05, "warmup": 0.05, "label_smoothing": 0.2,
         "warp": 1.2,
     },
 }  # fmt: skip

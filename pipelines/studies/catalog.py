@@ -7,7 +7,7 @@ import fnnet as fn
 from pipelines.studies.design import Arm, Condition, Study
 
 FIVE = (0, 1, 2, 3, 4)
-SUBSET = Condition("5,000 images", 5000, 10, FIVE)
+SUBSET = Condition("5,000 images", 5000, 20, FIVE)
 
 
 def _tiny(name: str, **options: Any) -> Arm:
@@ -52,7 +52,7 @@ _STUDIES = (
     Study(
         "init",
         [_tiny("He"), _tiny("paper's", init=fn.init.gaussian, bias=1.0)],
-        [Condition("pixels in 0-1", 5000, 10, FIVE), Condition("pixels in 0-255, centred", 5000, 10, FIVE, 255.0)],
+        [Condition("pixels in 0-1", 5000, 20, FIVE), Condition("pixels in 0-255, centred", 5000, 20, FIVE, 255.0)],
         "Is He's initialisation better than the paper's?",
     ),
 )

@@ -15,6 +15,7 @@ from pipelines.identity import identify
 CURVE_POINTS = 10
 CURVE_IMAGES = 2000  # of each part, for the points before the last
 SWEEP_SEED = 1000
+QUICK_IMAGES = 4000
 
 
 @dataclass(frozen=True)
@@ -77,16 +78,15 @@ class Study:
 
     def quick(self) -> "Study":
         """A small form, to try a study out. It settles nothing."""
-        conditions = [
-            replace(
-                c,
-                images=min(c.images or 4000, 4000) // 2,
-                epochs=min(c.epochs, 3 if c.epochs < 20 else 10),
-                seeds=c.seeds[:3],
+
+        def cut_down(condition: Condition) -> Condition:
+            images = min(condition.images or QUICK_IMAGES, QUICK_IMAGES)
+            epochs = min(condition.epochs, 5 * QUICK_IMAGES // images)
+            return replace(
+                condition, name=f"{condition.name}, cut down", images=images, epochs=epochs, seeds=condition.seeds[:3]
             )
-            for c in self.conditions
-        ]
-        return replace(self, conditions=conditions)
+
+        return replace(self, conditions=list(map(cut_down, self.conditions)))
 
 
 class Trial(NamedTuple):

@@ -95,7 +95,9 @@ def _picture(run: Run, entry: Entry) -> Array | fn.InputError:
     try:
         with blame(entry.label):
             if run.glyph_style:
-                return glyphs.prepare(pictures.read(entry, 3 * glyphs.WORKING_SIDE), run.glyph_style, run.input_shape[1])
+                return glyphs.prepare(
+                    pictures.read(entry, 3 * glyphs.WORKING_SIDE), run.glyph_style, run.input_shape[1]
+                )
             return pictures.load(entry, run.input_shape)
     except fn.InputError as error:
         return error

@@ -21,7 +21,7 @@ PURE = {
     "typeguard",
     "typing",
 }
-ALSO = {"threads.py": {"_thread", "os", "threading", "threadpoolctl"}, "products.py": {"ctypes"}}
+ALSO = {"threads.py": {"_thread", "os", "threading", "threadpoolctl"}, "recording.py": {"ctypes"}}
 
 
 def test_the_core_imports_nothing_that_touches_the_world():
