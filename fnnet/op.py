@@ -135,15 +135,18 @@ def _matching(kind: str, cache: Cache, dout: Any) -> Any:
 
 
 def _backward(backward: Callable[..., Any], kind: str, cache: Cache, dout: Any) -> Grads:
-    dx, dparams = backward(cache.saved, _matching(kind, cache, dout))
-    return Grads(read_only(dx), freeze(dparams))
+    grads = backward(cache.saved, _matching(kind, cache, dout))
+    if not isinstance(grads, tuple):
+        raise LayerError(f"backward must return Grads(dx, dparams), not {type(grads).__name__}", kind)
+    return Grads(read_only(grads[0]), freeze(grads[1]))
 
 
 def _param_grads(
     param_grads: Callable[..., Any], backward: Callable[..., Any], kind: str, cache: Cache, dout: Any
 ) -> FrozenDict:
-    dout = _matching(kind, cache, dout)
-    return freeze(backward(cache.saved, dout)[1] if param_grads is _missing else param_grads(cache.saved, dout))
+    if param_grads is _missing:
+        return freeze(_backward(backward, kind, cache, dout).params)
+    return freeze(param_grads(cache.saved, _matching(kind, cache, dout)))
 
 
 def _track(track: Callable[..., Any], params: Params, cache: Cache) -> FrozenDict:
@@ -201,7 +204,8 @@ def walk(op: Op, params: Params, visit: Callable[[Layer, Any], Any], x: Any, nam
 def is_builtin(op: Op) -> bool:
     """Whether one of fnnet's constructors made the op, so that its description says all about it."""
     functions = (unguarded(op.forward), unguarded(op.backward))
-    return all(getattr(getattr(f, "func", f), "__module__", "").startswith("fnnet.") for f in functions)
+    modules = [str(getattr(getattr(function, "func", function), "__module__", "")) for function in functions]
+    return op.kind != "custom" and all(module.startswith("fnnet.") for module in modules)
 
 
 def run_layer(layer: Layer, x: Array) -> Array:

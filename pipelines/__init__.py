@@ -6,7 +6,7 @@ from typing import Any
 _HOMES = {
     "data.load": ("Data", "load_data"),
     "runs.settings": ("Settings",),
-    "runs.train": ("train",),
+    "training": ("train",),
     "runs.folder": ("Run", "load_run"),
     "runs.summary": ("summary",),
     "use.scoring": ("evaluate",),

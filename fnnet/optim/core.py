@@ -79,6 +79,8 @@ class Optimizer:
             rules = [rule for rule in self.rules if rule.acts_on(path, gradient.shape)]
             if rules:
                 places = [(new_params, path), *((new_state, f"{slot}.{path}") for r in rules for slot in r.slots)]
+                if missing := [name for table, name in places if name not in table]:
+                    raise InputError(f"the state has no {missing[0]}; make it with this optimizer's init")
                 tasks += _tasks(rules, clock, gradient, places)
         is_small = sum(size for size, _ in tasks) < WORTH_THREADS and all(rule.elementwise for rule in self.rules)
         parallel_map(lambda task: task[1](), sorted(tasks, key=lambda task: -task[0]), 1 if is_small else workers)

@@ -22,8 +22,8 @@ from fnnet.threads import blas_kernel, cores
 from pipelines.benchmarks.cases import CASES
 from pipelines.benchmarks.timing import MARK
 from pipelines.extras import how_to_install
-from pipelines.runs.watch import say
 from pipelines.text import table
+from pipelines.watch import say
 
 PEERS = {"pytorch": ("torch",), "jax": ("jax",), "onnxruntime": ("onnxruntime", "onnx")}
 # Peers get an allocator that keeps its memory, as fnnet arranges for itself. It makes PyTorch up to a third faster.

@@ -58,11 +58,7 @@ def read(path: Path, *, split: str | None = None, side: int | None = None, shape
         if len(shown) > 10 or (shown and not found.keys() & {"npz", "csv"}):
             return Contents(pictures.read_folder(shown, side, shape))
         if "npz" in found:
-            read_files = {part: npz.read(entry) for part, entry in _by_part(_chosen(found["npz"], split)).items()}
-            if len(read_files) == 1:
-                return Contents(*read_files.popitem()[1])
-            parts = {part: own.get(part) or next(iter(own.values())) for part, (own, _) in read_files.items()}
-            return Contents(parts, next((classes for _, classes in read_files.values() if classes), None))
+            return Contents(*npz.read(_chosen(found["npz"], split)))
         if "csv" in found:
             tables = [entry for entry in found["csv"] if "submission" not in words(entry.name.name)] or found["csv"]
             chosen = _by_part(_chosen(tables, split))
@@ -76,7 +72,7 @@ def _set_name(entry: Entry) -> str:
     """What is left of a name without the words for part and role: "emnist-letters", or "" for MNIST's files."""
     stem = re.sub(r"(\.(gz|csv|tsv|np[yz]))+$", "", entry.name.name.lower())
     pieces = re.split(r"[-._ ]+", stem)
-    filler = r"images?|labels?|idx\d?|ubyte|byte|short|int|float|double|\(\d+\)"
+    filler = r"x|y|imgs|images?|labels?|idx\d?|ubyte|byte|short|int|float|double|\(\d+\)"
     return "-".join(piece for piece in pieces if part_of(piece) == "all" and not re.fullmatch(filler, piece))
 
 

@@ -49,7 +49,7 @@ class Data:
             own = part.images.shape[1:]
             require(own == self.shape, f"the {name} images are {size(own)}, but the training images {size(self.shape)}")
         labels = np.concatenate([part.labels for part in self.parts.values()])
-        vars(self).update(classes=tuple(self.classes or map(str, range(min(labels.max() + 1, MOST_CLASSES)))))
+        vars(self).update(classes=tuple(self.classes or map(str, range(min(int(labels.max()) + 1, MOST_CLASSES)))))
         for label in (labels.min(), labels.max()):
             require(0 <= label < len(self.classes), f"label {label} is out of range for {len(self.classes)} classes")
 

@@ -99,7 +99,7 @@ def filters(weight: Array) -> Figure:
     """(out, C, H, W) weights. Grey is zero, and each is scaled to its own largest value."""
     tiles = weight[:96] / np.maximum(np.abs(weight[:96]).max(axis=(1, 2, 3), keepdims=True), 1e-12)
     zoom = max(1, 30 // weight.shape[3])
-    return _sheet(_mosaic(0.5 + 0.5 * tiles.repeat(zoom, axis=2).repeat(zoom, axis=3), 16, 4), 9.6)
+    return _sheet(_mosaic(0.45 + 0.45 * tiles.repeat(zoom, axis=2).repeat(zoom, axis=3), 16, 4), 9.6)
 
 
 def feature_maps(model: fn.Op, params: fn.op.Params, image: Array) -> Figure:
@@ -112,7 +112,7 @@ def feature_maps(model: fn.Op, params: fn.op.Params, image: Array) -> Figure:
         if layer.op.kind == "conv2d":
             stages.append((layer.name, out[0]))
         elif out.ndim == 4 and len(stages) > 1:
-            stages[-1] = (stages[-1][0], out[0])
+            stages[-1] = (f"{stages[-1][0].partition(' to ')[0]} to {layer.name}", out[0])
         return out
 
     fn.walk(model, params, visit, x)

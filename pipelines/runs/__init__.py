@@ -1,1 +1,1 @@
-"""Training runs: settings and recipes, run folders, and the loop that watches and saves a run."""
+"""Training runs: settings and recipes, the parts built from them, and run folders."""

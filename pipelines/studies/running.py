@@ -18,11 +18,11 @@ from fnnet.checks import checked, require
 from pipelines.data.load import Data, fingerprint, load_data
 from pipelines.files import LOCK, PathLike, locked, write_json
 from pipelines.identity import identify
-from pipelines.runs.watch import Interrupted, say
 from pipelines.studies import design, statistics
 from pipelines.studies.catalog import STUDIES
 from pipelines.studies.design import Study, Trial
 from pipelines.studies.executors import Pool, pool
+from pipelines.watch import Interrupted, say
 
 Trials = dict[tuple[str, str, float, int], Trial]  # by condition, arm, rate and seed
 
@@ -58,7 +58,7 @@ def study(
             results = _results(plan, loaded, folder, workforce, (lambda _: None) if quiet else say)
         except KeyboardInterrupt:
             raise Interrupted(f"{folder} keeps the finished runs; the same command goes on from there") from None
-        from pipelines.reports.study import write_study_report
+        from pipelines.studies.report import write_study_report
 
         write_study_report(folder, results)
     return results | {"report": str(folder / "report.html")}

@@ -105,6 +105,11 @@ def test_gradients_must_match_the_params(grads):
         after(optim.sgd(1), {"w": np.zeros(2)}, [grads])
 
 
+def test_the_state_must_be_this_optimizers():
+    with pytest.raises(fn.InputError, match=r"the state has no mean\.fc\.weight"):
+        optim.adam().step(tree(0), optim.sgd(1).init(tree(0)), tree(1))
+
+
 def history(*errors):
     return [Epoch(number, number, 1.0, 0.0, 0.0, 0.0, float(error)) for number, error in enumerate(errors, 1)]
 

@@ -1,4 +1,4 @@
-"""Turns MNIST digits into photographs."""
+"""Makes photographs: of MNIST digits, and of three colours with awkward names."""
 
 import numpy as np
 from PIL import Image, ImageFilter
@@ -32,3 +32,16 @@ def photograph(digit, style, generator, stem):
         image, exif[0x0112] = image.transpose(Image.Transpose.ROTATE_90), 6
     image.save(path := stem.with_suffix(".jpg"), quality=int(generator.integers(35, 90)), exif=exif)
     return path
+
+
+NAMES = ["$\\broken{$", "<b>&bold", "=1+1"]
+
+
+def coloured_folders(root, count, sides):
+    generator = np.random.default_rng(0)
+    for channel, label in enumerate(NAMES):
+        (root / label).mkdir(parents=True)
+        for index in range(count):
+            pixels = generator.integers(120, size=(*generator.integers(*sides, 2), 3)) + 120 * np.eye(3)[channel]
+            Image.fromarray(np.uint8(pixels)).save(root / label / f"{index}.jpg")
+    return root

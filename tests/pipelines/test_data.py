@@ -179,6 +179,13 @@ def test_npz(tmp_path, arrays):
     holds_the_images(load_data(tmp_path / "data.npz"))
 
 
+def test_a_folder_with_an_array_in_each_file(tmp_path):
+    for part, rows in (("train", slice(24)), ("test", slice(24, None))):
+        np.save(tmp_path / f"x_{part}.npy", IMAGES[rows])
+        np.savez(tmp_path / f"{part}-labels.npz", LABELS[rows])
+    holds_the_images(load_data(tmp_path))
+
+
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [

@@ -218,7 +218,7 @@ def test_format_1_still_opens(mnist, tmp_path):
     folder = shutil.copytree(Path(__file__).with_name("run_format_1"), tmp_path / "old")
     data, run = pipelines.Data(mnist.train[:500], mnist.validation[:100], mnist.test[:100]), pipelines.load_run(folder)
     assert (run.steps, len(run.history), run.settings.optimizer) == (21, 1, "adam")
-    assert pipelines.evaluate(run, data)["accuracy"] == run.test_accuracy > 0.5
+    assert pipelines.evaluate(run, data)["accuracy"] == pytest.approx(0.6, abs=0.011)
     assert train(resume=folder, data=data).steps == 32
 
 

@@ -12,7 +12,7 @@ import pipelines
 from pipelines.data.glyph_style import style_of
 from tests.catalog import ROWS, arguments, name
 from tests.helpers import CUBE, close, idx_bytes
-from tests.pipelines.photos import STYLES, photograph
+from tests.pipelines.photos import NAMES, STYLES, coloured_folders, photograph
 
 
 @pytest.mark.parametrize("count", [120, pytest.param(1500, marks=pytest.mark.slow)])
@@ -85,19 +85,6 @@ def test_an_ensemble_averages_probabilities(trained, small, tmp_path, command):
     rows = [json.loads(line) for line in command("predict", trained.path, other.path, small, "--json")[1].splitlines()]
     close([row["confidence"] for row in rows], mean.max(1), 1e-5)
     close(pipelines.evaluate([trained, other], small)["loss"], -np.log(mean[np.arange(100), test.labels]).mean(), 1e-5)
-
-
-NAMES = ["$\\broken{$", "<b>&bold", "=1+1"]
-
-
-def coloured_folders(root, count, sides):
-    generator = np.random.default_rng(0)
-    for channel, label in enumerate(NAMES):
-        (root / label).mkdir(parents=True)
-        for index in range(count):
-            pixels = generator.integers(120, size=(*generator.integers(*sides, 2), 3)) + 120 * np.eye(3)[channel]
-            Image.fromarray(np.uint8(pixels)).save(root / label / f"{index}.jpg")
-    return root
 
 
 def test_a_folder_of_photos_from_training_to_report(tmp_path):
