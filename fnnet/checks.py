@@ -1,6 +1,7 @@
 """Run-time checks of arguments and arrays."""
 
 import inspect
+from abc import ABCMeta
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -35,7 +36,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     def check(name: str, value: Any) -> Any:
         value = plain(value)
         hint = hints.get(name if name in code.co_varnames[:named] else rest, Any)
-        if type(value) is not hint:
+        if not (type(hint) in (type, ABCMeta) and isinstance(value, hint)):  # the plain case takes no typeguard
             try:
                 check_type(value, hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
             except TypeCheckError as error:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fnnet.layout import Array
-from fnnet.op import Cache, Op
+from fnnet.op import COMBINATORS, Cache, Op
 
 
 class Moments(NamedTuple):
@@ -35,7 +35,7 @@ def pooled_cache(op: Op, caches: Sequence[Cache]) -> Cache:
     """One cache for `op.track` from those of several shards. It holds the statistics, and no activations."""
     if op.track is None:
         return caches[0]._replace(saved=None)
-    if not op.children:
+    if op.kind not in COMBINATORS:
         return caches[0]._replace(saved=Statistics(pool([cache.saved.moments for cache in caches])))
     inner = {name: pooled_cache(child, [c.saved.children[name] for c in caches]) for name, child in op.children.items()}
     return caches[0]._replace(saved=caches[0].saved._replace(children=inner))

@@ -17,6 +17,7 @@ from fnnet.trees import EMPTY, FrozenDict, Tree, freeze, read_only
 
 P = ParamSpec("P")
 Params = Tree
+COMBINATORS = ("chain", "residual")
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
@@ -40,7 +41,7 @@ def _shape_by_trial(forward: Callable[..., Any], key: Key, shape: Shape, dtype: 
 
 
 def _missing(*_: Any) -> Any:
-    raise NotImplementedError
+    """Stands for an optional part that an op does without. `Op` never calls it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,11 +88,9 @@ class Op:
         )
 
     def __repr__(self) -> str:
-        arguments = (f"{name}={getattr(value, '__name__', None) or repr(value)}" for name, value in self._parts())
+        parts = [*self.settings.items(), *self.children.items()]
+        arguments = (f"{name}={getattr(value, '__name__', None) or repr(value)}" for name, value in parts)
         return f"{self.kind}({', '.join(arguments)})"
-
-    def _parts(self) -> list[tuple[str, Any]]:
-        return [*self.settings.items(), *self.children.items()]
 
 
 def unguarded(function: Any) -> Any:
@@ -191,7 +190,7 @@ def walk(op: Op, params: Params, visit: Callable[[Layer, Any], Any], x: Any, nam
 
     `x` may be an array, a tensor, a node of a graph: anything that `+` joins at the end of a residual branch.
     """
-    if not op.children:
+    if op.kind not in COMBINATORS:
         return visit(Layer(name, op, params), x)
     inputs, prefix = x, f"{name}." if name else ""
     for index, (child, inner) in enumerate(op.children.items()):

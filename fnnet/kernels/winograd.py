@@ -85,10 +85,8 @@ def _forward(job: Convolution, dtype: np.dtype) -> Recording:
     r = Recorder(dtype, job.shape, job.taps_shape, (job.channels,), job.out_shape)
     (x, taps, bias, out), (batch, depth) = r.arguments, job.shape[2:]
     for of_x, of_out in _bands(job, dtype):
-        inputs, products = (
-            at_points(r, "inputs", of_x, batch, depth),
-            at_points(r, "products", of_out, batch, job.channels),
-        )
+        inputs = at_points(r, "inputs", of_x, batch, depth)
+        products = at_points(r, "products", of_out, batch, job.channels)
         spread(r, of_x, x, inputs)
         _multiply(r, job, inputs, taps, products)
         r.call(np.add, products[0], bias, products[0])  # the first point reaches every pixel of its tile with weight 1
@@ -104,10 +102,8 @@ def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
     if wants_dx:
         r.call(np.copyto, by_group(transposed, job.groups), by_group(taps, job.groups).mT)
     for band, (of_x, of_out) in enumerate(_bands(job, dtype)):
-        inputs, dproducts = (
-            at_points(r, "inputs", of_x, batch, depth),
-            at_points(r, "products", of_out, batch, job.channels),
-        )
+        inputs = at_points(r, "inputs", of_x, batch, depth)
+        dproducts = at_points(r, "products", of_out, batch, job.channels)
         spread(r, of_out, dout, dproducts)
         column_sums(r, dproducts[0], dbias, adds=band > 0)
         spread(r, of_x, x, inputs)

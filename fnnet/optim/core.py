@@ -134,7 +134,7 @@ def _tasks(
     return [(gradient.size, update_whole)]
 
 
-def piece(update: Callable[..., tuple[Array, ...]], *slots: str, elementwise: bool = True) -> Optimizer:
+def piece(update: Callable[..., tuple[Array, ...]], *slots: str, elementwise: bool = False) -> Optimizer:
     """An optimizer of one `Rule`.
 
     >>> import fnnet as fn

@@ -13,6 +13,7 @@ from fnnet.optim.selectors import everything
 from fnnet.trees import FrozenDict, Tree, from_leaves, leaves
 
 Rate = float | Callable[[int], float]
+_elementwise = partial(piece, elementwise=True)
 
 
 def _blend(old: Array, new: Array, decay: float) -> Array:
@@ -31,7 +32,7 @@ def descend(lr: Rate) -> Optimizer:
     """d <- -lr * d. The rate is a number or a function of the step, times the state's `rate_scale`."""
     if not callable(lr):
         at_least(0, lr=lr)
-    return piece(partial(_descend, lr))
+    return _elementwise(partial(_descend, lr))
 
 
 def _decay(weight_decay: float, direction: Array, leaf: Leaf) -> tuple[Array]:
@@ -44,7 +45,7 @@ def _decay(weight_decay: float, direction: Array, leaf: Leaf) -> tuple[Array]:
 def decay(weight_decay: float, mask: Selector = everything) -> Optimizer:
     """d <- d + weight_decay * w, on the leaves that `mask` selects."""
     at_least(0, weight_decay=weight_decay)
-    return where(mask, piece(partial(_decay, weight_decay))) if weight_decay else chain()
+    return where(mask, _elementwise(partial(_decay, weight_decay))) if weight_decay else chain()
 
 
 def _velocity(momentum: float, nesterov: bool, direction: Array, leaf: Leaf, velocity: Array) -> tuple[Array, Array]:
@@ -57,7 +58,7 @@ def _velocity(momentum: float, nesterov: bool, direction: Array, leaf: Leaf, vel
 def velocity(momentum: float, *, nesterov: bool = False) -> Optimizer:
     """v <- momentum * v + d; then d <- v, or with Nesterov's look ahead, d <- d + momentum * v."""
     fraction(momentum=momentum)
-    return piece(partial(_velocity, momentum, nesterov), "velocity")
+    return _elementwise(partial(_velocity, momentum, nesterov), "velocity")
 
 
 def _over_root(direction: Array, square: Array, eps: float) -> Array:
@@ -75,7 +76,7 @@ def _by_rms(decay: float | None, eps: float, direction: Array, leaf: Leaf, squar
 def scale_by_rms(decay: float | None, eps: float) -> Optimizer:
     """d <- d / (sqrt(s) + eps), where s is the moving average of d², or without a decay, its sum."""
     fraction(decay=decay or 0, eps=eps)
-    return piece(partial(_by_rms, decay, eps), "square")
+    return _elementwise(partial(_by_rms, decay, eps), "square")
 
 
 def _by_adam(
@@ -92,7 +93,7 @@ def _by_adam(
 def scale_by_adam(betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8) -> Optimizer:
     """d <- m / (sqrt(s) + eps), where m and s are moving averages of d and d², corrected for starting at zero."""
     fraction(beta1=betas[0], beta2=betas[1], eps=eps)
-    return piece(partial(_by_adam, betas, eps), "mean", "square")
+    return _elementwise(partial(_by_adam, betas, eps), "mean", "square")
 
 
 def _orthogonalize(steps: int, direction: Array, leaf: Leaf) -> tuple[Array]:
@@ -111,7 +112,7 @@ def _orthogonalize(steps: int, direction: Array, leaf: Leaf) -> tuple[Array]:
 def orthogonalize(steps: int = 5) -> Optimizer:
     """d <- d with all its singular values near 1, by Newton-Schulz steps, times sqrt(max(1, outputs / inputs))."""
     at_least(1, steps=steps)
-    return piece(partial(_orthogonalize, steps), elementwise=False)
+    return piece(partial(_orthogonalize, steps))
 
 
 def _unchanged(direction: Array, leaf: Leaf) -> tuple[Array]:
@@ -139,7 +140,7 @@ def _clip_value(most: float, direction: Array, leaf: Leaf) -> tuple[Array]:
 def clip_value(most: float) -> Optimizer:
     """d <- d, with each value held between -most and most."""
     require(most > 0, f"the value to clip to must be above 0, got {most}")
-    return piece(partial(_clip_value, most))
+    return _elementwise(partial(_clip_value, most))
 
 
 def _stand_still(direction: Array, leaf: Leaf) -> tuple[Array]:
@@ -148,7 +149,7 @@ def _stand_still(direction: Array, leaf: Leaf) -> tuple[Array]:
 
 def frozen(selector: Selector) -> Optimizer:
     """d <- 0 on these leaves. Put it after the optimizer."""
-    return where(selector, piece(_stand_still))
+    return where(selector, _elementwise(_stand_still))
 
 
 def _average(decay: float, direction: Array, leaf: Leaf, average: Array) -> tuple[Array, Array]:
@@ -159,7 +160,7 @@ def _average(decay: float, direction: Array, leaf: Leaf, average: Array) -> tupl
 def average(decay: float = 0.99) -> Optimizer:
     """Keeps a moving average of the weights, corrected for its start, which `averaged` reads. Put it last."""
     fraction(decay=decay)
-    return piece(partial(_average, decay), "average")
+    return _elementwise(partial(_average, decay), "average")
 
 
 def averaged(params: Params, state: Tree) -> FrozenDict:

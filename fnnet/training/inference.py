@@ -1,6 +1,6 @@
 """Inference and evaluation: in shards of a bounded size, on threads, holding no caches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import reduce
 from itertools import product
 
@@ -14,7 +14,7 @@ from fnnet.op import Op, run_layer, walk
 from fnnet.ops.center_crop import margins
 from fnnet.threads import parallel_map
 from fnnet.training.shards import for_inference
-from fnnet.trees import Tree, dtype_of, read_only
+from fnnet.trees import dtype_of, read_only
 
 
 def _over_shards(function: Callable[[Array], Array], x: Array, workers: int | None) -> Array:
@@ -24,14 +24,14 @@ def _over_shards(function: Callable[[Array], Array], x: Array, workers: int | No
 
 
 @checked
-def apply(model: Op, params: Tree, x: np.ndarray, *, workers: int | None = None) -> Array:
+def apply(model: Op, params: Mapping, x: np.ndarray, *, workers: int | None = None) -> Array:
     """The model's output at inference, for any number of float images."""
     return _over_shards(lambda part: walk(model, params, run_layer, part), x, workers)
 
 
 @checked
 def predict(
-    model: Op, params: Tree, images: np.ndarray, *, ten_crop: Size | None = None, workers: int | None = None
+    model: Op, params: Mapping, images: np.ndarray, *, ten_crop: Size | None = None, workers: int | None = None
 ) -> Array:
     """`apply` for the images of a data set: bytes are converted a shard at a time.
 
@@ -58,7 +58,7 @@ def ten_crops(x: Array, size: Size) -> list[Array]:
 
 
 @checked
-def evaluate(model: Op, loss: Op, params: Tree, data: Dataset, *, workers: int | None = None) -> Tally:
+def evaluate(model: Op, loss: Op, params: Mapping, data: Dataset, *, workers: int | None = None) -> Tally:
     """The `loss`, `error` and `accuracy` on a data set, as a fold over its shards."""
     require(len(data), "the data set is empty")
     dtype = dtype_of(params)

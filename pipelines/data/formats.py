@@ -16,6 +16,7 @@ from pipelines.data import idx
 from pipelines.data.arrays import Samples, same_count, samples
 from pipelines.data.sources import Entry, blame, entries, file_entry, part_of, unpacked_size, within_limit, words
 
+IDX_NAME = re.compile(r"[-._](idx\d?|ubyte)([-._]\w+)?( ?\(\d+\))?(\.gz)?$", re.IGNORECASE)
 MERGED = string.digits + string.ascii_uppercase + "abdefghnqrt"
 EMNIST = {
     "balanced": MERGED, "bymerge": MERGED, "byclass": string.digits + string.ascii_uppercase + string.ascii_lowercase,
@@ -36,11 +37,7 @@ def format_of(entry: Entry) -> str | None:
         return "csv"
     if entry.suffix in (".npz", ".npy"):
         return "npz"
-    return (
-        "idx"
-        if re.search(r"([-._]idx\d?|[-._]ubyte)([-._]\w+)?( ?\(\d+\))?(\.gz)?$", entry.name.name.lower())
-        else None
-    )
+    return "idx" if IDX_NAME.search(entry.name.name) else None
 
 
 def read(path: Path, *, split: str | None = None, side: int | None = None, shape: Shape | None = None) -> Contents:
@@ -82,6 +79,8 @@ def _chosen(files: list[Entry], split: str | None) -> list[Entry]:
         sets = groupby(lambda entry: f"{entry.name.parts[0].lower()}-{_set_name(entry)}".strip("-"), files)
     wanted = split.lower() if split else None
     matches = [name for name in sets if name == wanted] or [n for n in sets if not wanted or n.endswith(f"-{wanted}")]
+    if len(matches) > 1:  # a stray file, such as a table of class names, is no data set
+        matches = [n for n in matches if any(part_of(str(entry.name)) == "train" for entry in sets[n])] or matches
     if len(matches) != 1:
         choices = ", ".join(name.removeprefix("emnist-") or "(unnamed)" for name in sorted(sets))
         problem = f"it has no split {split}" if split else "it holds several data sets"

@@ -7,7 +7,7 @@ import numpy as np
 
 import fnnet as fn
 from fnnet import ops
-from fnnet.op import is_builtin
+from fnnet.op import COMBINATORS, is_builtin
 
 
 def _as_json(value: Any) -> Any:
@@ -33,7 +33,7 @@ def custom_kinds(description: dict[str, Any]) -> list[str]:
 def rebuild(description: dict[str, Any]) -> fn.Op:
     """The op, from a description without custom kinds. A user's initialiser becomes He's: the weights are loaded."""
     kind, settings = description["kind"], dict(description.get("settings", {}))
-    if kind not in ("chain", "residual") and not hasattr(ops, kind):
+    if kind not in COMBINATORS and not hasattr(ops, kind):
         raise fn.InputError(f"fnnet {fn.__version__} has no op named {kind}; upgrade fnnet")
     if "init" in settings:
         settings["init"] = {"gaussian": fn.init.gaussian, "xavier": fn.init.xavier}.get(settings["init"], fn.init.he)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import time
 from collections.abc import Callable
 from concurrent.futures import Executor, as_completed
 from contextlib import suppress
@@ -18,9 +17,9 @@ from fnnet.checks import checked, require
 from pipelines.data.load import Data, fingerprint, load_data
 from pipelines.files import LOCK, PathLike, locked, write_json
 from pipelines.identity import identify
-from pipelines.studies import design, statistics
+from pipelines.studies import design, estimate, statistics
 from pipelines.studies.catalog import STUDIES
-from pipelines.studies.design import Study, Trial
+from pipelines.studies.design import SWEEP_SEED, Study, Trial
 from pipelines.studies.executors import Pool, pool
 from pipelines.watch import Interrupted, say
 
@@ -73,9 +72,7 @@ def _results(plan: Study, data: Data, folder: Path, workforce: Pool, tell: Calla
         return folder / "trials" / f"{identify((trial, source))}.json"
 
     sweep: Trials = {
-        (c.name, arm.name, rate, design.SWEEP_SEED): make(
-            arm, replace(c, epochs=math.ceil(c.epochs / 4)), rate, design.SWEEP_SEED
-        )
+        (c.name, arm.name, rate, SWEEP_SEED): make(arm, replace(c, epochs=math.ceil(c.epochs / 4)), rate, SWEEP_SEED)
         for c, arm in cases
         for rate in (arm.rates if len(arm.rates) > 1 else ())
     }
@@ -97,19 +94,15 @@ def _results(plan: Study, data: Data, folder: Path, workforce: Pool, tell: Calla
         for number, future in enumerate(as_completed(futures), 1):
             write_json(futures[future], result := future.result())
             outcome = result["diverged"] or f"validation error {result['curve'][-1]['validation_error']:.2%}"
-            tell(
-                "{}/{}  {}, {}, rate {:g}, seed {}: {}".format(
-                    number, len(futures), *waiting[futures[future]][0], outcome
-                )
-            )
+            condition, arm, rate, seed = waiting[futures[future]][0]
+            tell(f"{number}/{len(futures)}  {condition}, {arm}, rate {rate:g}, seed {seed}: {outcome}")
         names = ("condition", "arm", "rate", "seed")
         return [dict(zip(names, case, strict=True)) | (_saved(file_of(trial)) or {}) for case, trial in trials.items()]
 
     known = all(_saved(file_of(trial)) for trial in sweep.values())
     expected = [*sweep.values(), *main_trials(run_all(sweep) if known else []).values()]
     left = [trial for trial in expected if _saved(file_of(trial)) is None]
-    seconds = _seconds(left, data) / min(workforce.slots, max(1, len(left)))
-    duration = f"{seconds / 60:.0f} minutes" if seconds > 100 else f"{seconds:.0f} seconds"
+    duration = estimate.duration(left, data, workforce.slots)
     tell(f"study {plan.name}: {len(left)} of {len(expected)} runs to do, {workforce.slots} at a time, about {duration}")
     swept = run_all(sweep)
     runs = run_all(main_trials(swept))
@@ -155,25 +148,3 @@ def _best_rate(runs: list[dict[str, Any]] | None, default: float) -> float:
         (run["curve"][-1]["validation_error"], run["curve"][-1]["validation_loss"], run["rate"]) for run in finished
     ]
     return float(min(scores)[2]) if scores else default
-
-
-def _seconds(trials: list[Trial], data: Data) -> float:
-    """An estimate, from timing a step of each model here. Measuring an image costs about a third of training on it."""
-    total = 0.0
-    for alike in groupby(lambda trial: identify((trial.model, trial.batch_size)), trials).values():
-        model, optimizer, _, _, batch_size, _ = alike[0]
-        step, start = (
-            fn.train_step(model, fn.softmax_cross_entropy(), optimizer, workers=1),
-            fn.initial_state(model, optimizer, data.shape, seed=0),
-        )
-        batch, times = next(fn.batches(data.train, batch_size, seed=0)), []
-        for _ in range(3):
-            began = time.perf_counter()
-            with suppress(fn.DivergedError):
-                step(start, batch)
-            times.append((time.perf_counter() - began) / len(batch.labels))
-        for trial in alike:
-            points = len(design.measured_epochs(trial.epochs)) - 1
-            measured = sum(n + points * min(n, design.CURVE_IMAGES) for n in (trial.images, len(data.validation)))
-            total += min(times) * (trial.images * trial.epochs + measured / 3)
-    return total

@@ -8,6 +8,7 @@ from pathlib import Path
 import fnnet
 
 PURE = {
+    "abc",
     "collections",
     "dataclasses",
     "fnnet",

@@ -300,6 +300,7 @@ def test_kaggles_competition_folder(tmp_path):
         "train.csv": [HEADER, *ROWS],
         "test.csv": [row[1:] for row in [HEADER, *ROWS]],
         "sample_submission.csv": [["1", "0"]],
+        "classes.csv": [["0", "zero"]],
     }
     data = load_data(
         write(tmp_path / "digit-recognizer.zip", {name: text(rows).encode() for name, rows in files.items()})

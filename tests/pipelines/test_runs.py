@@ -46,10 +46,8 @@ def test_the_command_a_call_and_a_fold_give_the_same_bits(small, tmp_path):
     assert files(tmp_path / "a") == files(tmp_path / "b")
     assert f"test accuracy {run.test_accuracy:.2%}" in done.stdout
     model, optimizer = fn.models.tiny_alexnet(), fn.optim.momentum(0.01, weight_decay=5e-4)
-    step, stream = (
-        fn.train_step(model, fn.softmax_cross_entropy(), optimizer),
-        fn.batches(pipelines.load_data(small).train, 128, seed=3, epochs=2),
-    )
+    step = fn.train_step(model, fn.softmax_cross_entropy(), optimizer)
+    stream = fn.batches(pipelines.load_data(small).train, 128, seed=3, epochs=2)
     end = reduce(step, stream, fn.initial_state(model, optimizer, (1, 28, 28), seed=3))
     saved = safetensors.numpy.load_file(tmp_path / "a" / "model.safetensors")
     assert bits(saved) == bits(end.params)
