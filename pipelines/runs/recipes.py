@@ -27,7 +27,17 @@ RATES = {
     "sgd": 0.1, "momentum": 0.01, "nesterov": 0.01, "adagrad": 0.01, "rmsprop": 0.001, "adam": 0.001, "adamw": 0.001,
     "muon": 0.02,
 }  # fmt: skip
-ALEXNET_DATA = {"image_size": 256, "crop": 227, "subtract_mean": True, "pixel_scale": 255.0}
+GAUSSIAN = {"subtract_mean": True, "pixel_scale": 255.0}  # what the paper's initialisation assumes
+
+
+def _for_alexnet(chosen: dict[str, Any], data: Data | None) -> dict[str, Any]:
+    """The paper's data pipeline. Its initialisation and rate need ImageNet's size; these learn a small folder too."""
+    size, is_colour = chosen.get("image_size") or 256, data is not None and data.shape[0] == 3
+    may_mirror = is_colour and data is not None and not all(map(str.isdigit, data.classes))
+    return {
+        "image_size": size, "crop": size * 227 // 256, "mirror": may_mirror, "ten_crop": may_mirror,
+        "color_noise": is_colour, "subtract_mean": True, "pixel_scale": 4.0, "init": "he", "patience": 5,
+    }  # fmt: skip
 
 
 def settings_for(chosen: dict[str, Any], data: Data | None = None) -> Settings:
@@ -38,16 +48,11 @@ def settings_for(chosen: dict[str, Any], data: Data | None = None) -> Settings:
     recipe = dict(RECIPES.get(name, {}))
     if chosen.get("optimizer", recipe.get("optimizer")) != recipe.get("optimizer"):  # these two were made for the other
         recipe = {setting: value for setting, value in recipe.items() if setting not in ("lr", "weight_decay")}
-    if chosen.get("init") == "gaussian":
-        recipe |= {"subtract_mean": True, "pixel_scale": 255.0}
-    if chosen.get("model") == "alexnet":
-        size = chosen.get("image_size") or ALEXNET_DATA["image_size"]
-        are_photos = data is not None and data.shape[0] == 3 and not all(map(str.isdigit, data.classes))
-        recipe |= ALEXNET_DATA | {"crop": size * 227 // 256} | dict.fromkeys(("mirror", "ten_crop"), are_photos)
-        recipe |= {"color_noise": data is not None and data.shape[0] == 3}
-        recipe |= {"pixel_scale": 255.0 if chosen.get("init") in (None, "gaussian") else 1.0}
-    settings = Settings(**recipe | chosen)
-    filled: dict[str, Any] = {"lr": settings.lr or RATES.get(settings.optimizer)}
+    recipe |= _for_alexnet(chosen, data) if chosen.get("model") == "alexnet" else {}
+    recipe |= GAUSSIAN if chosen.get("init") == "gaussian" else {}
+    settings, filled = Settings(**recipe | chosen), dict[str, Any]()
+    if settings.lr is None and settings.optimizer in RATES:
+        filled["lr"] = RATES[settings.optimizer] / (10 if settings.model == "alexnet" else 1)
     if data is not None and name in FEWEST_STEPS and "epochs" not in chosen:
         steps = math.ceil((len(data.train) + len(data.validation) * settings.all_data) / settings.batch_size)
         filled["epochs"] = max(settings.epochs, min(MOST_EPOCHS, math.ceil(FEWEST_STEPS[name] / steps)))

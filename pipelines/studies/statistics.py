@@ -84,7 +84,7 @@ def findings(rows: Sequence[dict[str, Any]]) -> list[str]:
                 noise = ", which is within the noise" if difference["within_noise"] else ""
                 verdicts.append(f"the {MEASURES[measure]} is {change}{noise}")
         if verdicts:
-            lines.append(f"{row['condition']}: with {row['arm']} instead of {row['baseline']}, {'; '.join(verdicts)}.")
+            lines.append(f"{row['condition']}, {row['arm']} against {row['baseline']}: {'; '.join(verdicts)}.")
     return lines
 
 

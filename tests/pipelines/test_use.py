@@ -104,7 +104,7 @@ def test_a_folder_of_photos_from_training_to_report(tmp_path):
 @pytest.mark.slow
 def test_alexnet_learns_through_the_papers_pipeline(tmp_path):
     folder = coloured_folders(tmp_path / "photos", 21, (200, 400))
-    run = pipelines.train(data=folder, out=tmp_path / "run", model="alexnet", batch_size=16, epochs=10, quiet=True)
+    run = pipelines.train(data=folder, out=tmp_path / "run", model="alexnet", batch_size=16, epochs=6, quiet=True)
     assert list(run.model.children)[:4] == ["random_crop", "mirror", "color_noise", "normalize"]
     assert (run.settings.ten_crop, run.test_accuracy) == (True, 1)
 
