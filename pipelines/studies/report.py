@@ -11,8 +11,13 @@ from toolz import groupby
 from pipelines.files import write_csv, write_json
 from pipelines.reports import page
 from pipelines.studies import statistics
+from pipelines.studies.design import CURVE_IMAGES
 
 POINT = ("epoch", "train_loss", "train_error", "validation_loss", "validation_error")
+CAPTION = (
+    "Lines are means over seeds; bands reach from the lowest seed to the highest. "
+    f"Points before the last are measured on at most {CURVE_IMAGES:,} images, and the last on all."
+)
 CASE = ("condition", "arm", "rate", "seed")
 
 
@@ -31,7 +36,7 @@ def write_study_report(folder: Path, results: dict[str, Any]) -> None:
         page.text("p", results["question"]),
         *(page.text("p", line) for line in results["findings"]),
         figure,
-        page.text("p", "Lines are means over seeds; bands reach from the lowest seed to the highest."),
+        page.text("p", CAPTION),
         page.table(statistics.HEADER, map(statistics.cells, results["table"])),
         page.text("p", results["method"]),
     ]
