@@ -54,12 +54,6 @@ def test_the_command_a_call_and_a_fold_give_the_same_bits(small, tmp_path):
     assert (saved["conv2.weight"].shape, saved["fc6.weight"].shape) == ((64, 16, 3, 3), (576, 256))
 
 
-def test_a_real_run_learns(trained):
-    metrics = json.loads((trained.path / "metrics.json").read_text())
-    assert metrics["test_accuracy"] > 0.987
-    assert (metrics["steps"], len(metrics["history"])) == (trained.steps, 1)
-
-
 @pytest.mark.parametrize(
     "settings",
     [

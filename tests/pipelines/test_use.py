@@ -15,6 +15,12 @@ from tests.helpers import CUBE, close, idx_bytes
 from tests.pipelines.photos import NAMES, STYLES, coloured_folders, photograph
 
 
+def test_a_real_run_learns(trained):
+    metrics = json.loads((trained.path / "metrics.json").read_text())
+    assert metrics["test_accuracy"] > 0.987
+    assert (metrics["steps"], len(metrics["history"])) == (trained.steps, 1)
+
+
 @pytest.mark.parametrize("count", [120, pytest.param(1500, marks=pytest.mark.slow)])
 def test_photos_of_digits(trained, mnist, tmp_path, count):
     generator, digits = np.random.default_rng(0), mnist.test[:count]
