@@ -8,7 +8,7 @@ from fnnet import optim, schedules
 from fnnet.checks import require
 from fnnet.layout import Shape
 from fnnet.op import Params
-from fnnet.trees import leaves
+from fnnet.trees import Tree, leaves
 from pipelines.runs.settings import Settings, flag
 
 MUON_STEPS = 3
@@ -17,9 +17,19 @@ WARPED = 0.6  # the share of images: a net that sees only blurred ones does badl
 STATISTICS_FROM = 1 << 22  # values of the training images, evenly spread
 
 
-def network(settings: Settings, shape: Shape, classes: int) -> fn.Op:
-    """The named model, for images of `shape` after any resizing and cropping."""
+def network_shape(settings: Settings, shape: Shape) -> Shape:
+    """What images of `shape` have become after any resizing and cropping."""
     side = settings.crop or settings.image_size
+    return (shape[0], side, side) if side else shape
+
+
+def layers_of(model: fn.Op) -> Tree:
+    """A model as named layers, to chain behind others. A chain's keep their names, and so their params and keys."""
+    return model.children if model.kind == "chain" else {"model": model}
+
+
+def network(settings: Settings, shape: Shape, classes: int) -> fn.Op:
+    """The named model, for a data set whose images have `shape`."""
     make = getattr(fn.models, settings.model)
     options: dict[str, dict[str, Any]] = {
         "dropout": {"dropout": settings.dropout},
@@ -40,7 +50,7 @@ def network(settings: Settings, shape: Shape, classes: int) -> fn.Op:
                     keyword in inspect.signature(make).parameters, f"--model {settings.model} takes no {flag(name)}"
                 )
                 keywords[keyword] = value
-    return make((shape[0], side, side) if side else shape, classes, **keywords)
+    return make(network_shape(settings, shape), classes, **keywords)
 
 
 def with_input_layers(settings: Settings, model: fn.Op, train: fn.Dataset) -> fn.Op:
@@ -69,7 +79,7 @@ def with_input_layers(settings: Settings, model: fn.Op, train: fn.Dataset) -> fn
         layers["color_noise"] = fn.color_noise(tuple(map(tuple, covariance)))
     if settings.subtract_mean or settings.pixel_scale != 1:
         layers["normalize"] = fn.normalize(tuple(mean) if settings.subtract_mean else 0.0, settings.pixel_scale)
-    own = model.children if model.kind == "chain" else {"model": model}
+    own = layers_of(model)
     require(
         not layers.keys() & own.keys(), f"the model has layers of its own named {sorted(layers.keys() & own.keys())}"
     )

@@ -24,6 +24,7 @@ from fnnet.trees import Tree, from_leaves, leaves
 from pipelines.data.glyph_style import Style
 from pipelines.data.load import Origin
 from pipelines.files import PathLike, write_atomically, write_json
+from pipelines.runs.build import layers_of
 from pipelines.runs.description import custom_kinds, describe, rebuild
 from pipelines.runs.settings import Settings
 
@@ -173,7 +174,7 @@ def _model(folder: Path, description: dict[str, Any], own: fn.Op | None) -> fn.O
         require(not kinds, f"{folder}: its model has ops of your own ({kinds}); in a script, pass it as model=")
         return rebuild(description)
     if describe(own) != description and description["kind"] == "chain":  # the settings put input layers before it
-        inner, saved = own.children if own.kind == "chain" else {"model": own}, description["children"]
+        inner, saved = layers_of(own), description["children"]
         before = list(saved)[: max(0, len(saved) - len(inner))]
         if all(name not in inner and not custom_kinds(saved[name]) for name in before):
             own = fn.chain(**{name: rebuild(saved[name]) for name in before}, **inner)

@@ -23,8 +23,7 @@ def model_for(
     if data is not None:
         loaded = load_data(data, split=chosen.split, image_size=chosen.image_size)
         shape, classes = loaded.shape, len(loaded.classes)  # type: ignore[assignment]
-    side = chosen.crop or chosen.image_size
-    return build.network(chosen, shape, classes), (shape[0], side, side) if side else shape
+    return build.network(chosen, shape, classes), build.network_shape(chosen, shape)
 
 
 def summary(run: PathLike | None = None, data: PathLike | None = None, **settings: Any) -> str:

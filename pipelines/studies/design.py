@@ -11,6 +11,7 @@ from fnnet.checks import require
 from fnnet.data import steps_per_epoch
 from fnnet.layout import Shape
 from pipelines.identity import identify
+from pipelines.runs.build import layers_of
 
 CURVE_POINTS = 10
 CURVE_IMAGES = 2000  # of each part, for the points before the last
@@ -107,10 +108,7 @@ def trial(
     model = arm.model if isinstance(arm.model, fn.Op) else arm.model(train.images.shape[1:], classes)
     if condition.pixel_scale:
         mean = tuple(fn.data.pixel_statistics(train[:1000])[0])
-        model = fn.chain(
-            pixels=fn.normalize(mean, condition.pixel_scale),
-            **(model.children if model.kind == "chain" else {"model": model}),
-        )
+        model = fn.chain(pixels=fn.normalize(mean, condition.pixel_scale), **layers_of(model))
     images = min(len(train), condition.images or len(train))
     schedule = study.schedule(rate, condition.epochs * steps_per_epoch(train[:images], study.batch_size))
     return Trial(
