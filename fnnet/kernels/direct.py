@@ -59,7 +59,7 @@ def _patches(r: Recorder, job: Convolution, stored: Array, rows: slice) -> Array
     """(groups, windows, kh * kw * C / groups)."""
     windows = _windows(job, stored, rows)
     windows = windows.transpose(0, 4, 5, 6, 1, 2, 3) if job.depth < FEW else windows
-    copy = r.scratch("patches", windows.shape)
+    copy = r.blank(windows.shape)
     r.call(np.copyto, copy, windows)
     return copy.reshape(job.groups, job.patch, -1).mT if job.depth < FEW else copy.reshape(job.groups, -1, job.patch)
 
@@ -73,7 +73,7 @@ def _matrices(job: Convolution, a: Array) -> Array:
 def _forward(job: Convolution, dtype: np.dtype) -> Recording:
     r = Recorder(dtype, _stored_shape(job), job.taps_shape, (job.channels,), job.out_shape)
     padded, taps, bias, out = r.arguments
-    biases = r.scratch("biases", job.out_shape[1:])  # NumPy broadcasts a long row much faster than a short one
+    biases = r.blank(job.out_shape[1:])  # NumPy broadcasts a long row much faster than a short one
     r.call(np.copyto, biases, bias)
     for rows in _bands(job):
         tall(r, _patches(r, job, padded, rows), _matrices(job, taps), _matrices(job, out[rows]))
@@ -86,12 +86,12 @@ def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
     stored = _stored_shape(job)
     r = Recorder(dtype, stored, job.taps_shape, job.out_shape, stored, job.taps_shape, (job.channels,))
     padded, taps, dout, dpadded, dtaps, dbias = r.arguments
-    sums = r.scratch("sums", job.out_shape[2:])
-    transposed = r.scratch("transposed", by_group(taps, job.groups).mT.shape)
+    sums = r.blank(job.out_shape[2:])
+    transposed = r.blank(by_group(taps, job.groups).mT.shape)
     if wants_dx and job.depth >= FEW:
         r.call(np.copyto, transposed, by_group(taps, job.groups).mT)
     for rows in _bands(job):
-        dband, part = _matrices(job, dout[rows]), r.scratch("part", taps.shape) if rows.start else dtaps
+        dband, part = _matrices(job, dout[rows]), r.blank(taps.shape) if rows.start else dtaps
         inner(r, _patches(r, job, padded, rows), dband, _matrices(job, part))
         if rows.start:
             r.call(np.add, dtaps, part, dtaps)
@@ -108,11 +108,11 @@ def _add_to_windows(
     """Windows overlap, but no two put the same tap on the same pixel: so the gradient is added a tap at a time."""
     places = dwindows.shape[1:4]
     if job.depth < FEW:
-        planes = r.scratch("patches", (job.groups, len(taps), job.depth, *places))
+        planes = r.blank((job.groups, len(taps), job.depth, *places))
         r.call(np.matmul, _matrices(job, taps), dband.mT, planes.reshape(job.groups, job.patch, -1))
         shares = planes.transpose(1, 0, 3, 4, 5, 2)
     else:
-        shares = r.scratch("patches", (len(taps), job.groups, *places, job.depth))
+        shares = r.blank((len(taps), job.groups, *places, job.depth))
         tall(r, dband, transposed, shares.reshape(len(taps), job.groups, -1, job.depth))
     for (i, j), share in zip(np.ndindex(job.window.kernel), shares, strict=True):
         r.call(np.add, dwindows[..., i, j, :], share, dwindows[..., i, j, :])

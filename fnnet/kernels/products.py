@@ -30,16 +30,22 @@ def _cut(a: Array, parts: int) -> Array:
     return a.reshape(*a.shape[:-2], parts, a.shape[-2] // parts, a.shape[-1])
 
 
+def _matmul(r: Recorder, a: Array, b: Array, out: Array) -> None:
+    """Stacks of one matrix lose that axis, since NumPy spends time on each."""
+    single = [axis - out.ndim for axis, size in enumerate(out.shape[:-2]) if size == 1]
+    r.call(np.matmul, *(x.squeeze(tuple(axis for axis in single if axis >= -x.ndim)) for x in (a, b, out)))
+
+
 def tall(r: Recorder, a: Array, b: Array, out: Array) -> None:
     """out = a @ b, where `a` has many rows."""
     parts = _parts(a.shape[-2], b.shape[-2] * b.shape[-1])
-    r.call(np.matmul, _cut(a, parts), b[..., None, :, :], _cut(out, parts))
+    _matmul(r, _cut(a, parts), b[..., None, :, :], _cut(out, parts))
 
 
 def wide(r: Recorder, matrix: Array, b: Array, out: Array, adds: bool = False) -> None:
     """out = matrix @ b, or out += that, where `b` has many columns."""
-    parts, product = _parts(b.shape[-1], matrix.size), r.scratch("addend", out.shape) if adds else out
-    r.call(np.matmul, matrix, _cut(b.mT, parts).mT, _cut(product.mT, parts).mT)
+    parts, product = _parts(b.shape[-1], matrix.size), r.blank(out.shape) if adds else out
+    _matmul(r, matrix, _cut(b.mT, parts).mT, _cut(product.mT, parts).mT)
     if adds:
         r.call(np.add, out, product, out)
 
@@ -49,8 +55,8 @@ def inner(r: Recorder, a: Array, b: Array, out: Array) -> None:
     (rows, left), right = a.shape[-2:], b.shape[-1]
     parts = _parts(rows, left * right)
     if parts > 1 and rows // parts >= 4 * min(left, right):  # few partial results to add up
-        partial = r.scratch("addend", (*out.shape[:-2], parts, left, right))
-        r.call(np.matmul, _cut(a, parts).mT, _cut(b, parts), partial)
+        partial = r.blank((*out.shape[:-2], parts, left, right))
+        _matmul(r, _cut(a, parts).mT, _cut(b, parts), partial)
         r.call(np.add.reduce, partial, -3, None, out)
     else:
         tall(r, a.mT, b, out)
@@ -61,10 +67,10 @@ def column_sums(r: Recorder, a: Array, out: Array, adds: bool = False) -> None:
     wide(r, read_only(np.ones((1, len(a)), r.dtype)), a, out[None], adds)
 
 
-def staggered(r: Recorder, name: str, shape: Shape) -> Array:
+def staggered(r: Recorder, shape: Shape) -> Array:
     """A temporary with a gap after each item. Items a power of two apart would compete for one set of the cache."""
     size = int(np.prod(shape[1:]))
-    return r.scratch(name, (shape[0], size + 16))[:, :size].reshape(shape)
+    return r.blank((shape[0], size + 16))[:, :size].reshape(shape)
 
 
 def by_group(a: Array, groups: int) -> Array:

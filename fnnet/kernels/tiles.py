@@ -28,11 +28,10 @@ class Axis(NamedTuple):
 Tiling = tuple[Axis, ...]  # rows, then columns
 
 
-def at_points(r: Recorder, name: str, tiling: Tiling, batch: int, channels: int) -> Array:
+def at_points(r: Recorder, tiling: Tiling, batch: int, channels: int) -> Array:
     """A temporary for the value of each tile at each pair of points: (points, tiles * N, C)."""
     rows, columns = tiling
-    return r.scratch(
-        name, (len(rows.matrix) * len(columns.matrix), len(rows.tiles) * len(columns.tiles) * batch, channels)
+    return r.blank((len(rows.matrix) * len(columns.matrix), len(rows.tiles) * len(columns.tiles) * batch, channels)
     )
 
 
@@ -59,7 +58,7 @@ def _stages(r: Recorder, tiling: Tiling, maps: Array, values: Array) -> list[tup
     """Each axis, with its (..., pixels, F) and its (..., tiles, points, F). Halfway, only the rows are transformed."""
     rows, columns = tiling
     tiles, points = (len(rows.tiles), len(columns.tiles)), (len(rows.matrix), len(columns.matrix))
-    half = r.scratch("half", (tiles[0], points[0], maps.shape[1], maps[0, 0].size))
+    half = r.blank((tiles[0], points[0], maps.shape[1], maps[0, 0].size))
     return [
         (rows, flat(maps), half.reshape(tiles[0], points[0], -1)),
         (columns, half, values.reshape(*points, *tiles, -1).transpose(2, 0, 3, 1, 4)),

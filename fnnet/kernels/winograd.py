@@ -75,7 +75,7 @@ def _blocks(job: Convolution, dtype: np.dtype) -> list[tuple[slice, Array]]:
 def _multiply(r: Recorder, job: Convolution, values: Array, taps: Array, out: Array) -> None:
     """At each point, out = values @ the filters' values there. `taps` is (kh * kw, in, groups * out)."""
     for points, transform in _blocks(job, r.dtype):
-        filters = staggered(r, "filters", (len(transform), *taps.shape[1:]))
+        filters = staggered(r, (len(transform), *taps.shape[1:]))
         wide(r, transform, flat(taps), flat(filters))
         tall(r, *(by_group(array, job.groups) for array in (values[points], filters, out[points])))
 
@@ -85,8 +85,8 @@ def _forward(job: Convolution, dtype: np.dtype) -> Recording:
     r = Recorder(dtype, job.shape, job.taps_shape, (job.channels,), job.out_shape)
     (x, taps, bias, out), (batch, depth) = r.arguments, job.shape[2:]
     for of_x, of_out in _bands(job, dtype):
-        inputs = at_points(r, "inputs", of_x, batch, depth)
-        products = at_points(r, "products", of_out, batch, job.channels)
+        inputs = at_points(r, of_x, batch, depth)
+        products = at_points(r, of_out, batch, job.channels)
         spread(r, of_x, x, inputs)
         _multiply(r, job, inputs, taps, products)
         r.call(np.add, products[0], bias, products[0])  # the first point reaches every pixel of its tile with weight 1
@@ -98,17 +98,17 @@ def _forward(job: Convolution, dtype: np.dtype) -> Recording:
 def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
     r = Recorder(dtype, job.shape, job.taps_shape, job.out_shape, job.shape, job.taps_shape, (job.channels,))
     (x, taps, dout, dx, dtaps, dbias), (batch, depth) = r.arguments, job.shape[2:]
-    transposed = r.scratch("transposed", (len(taps), job.channels // job.groups, depth))
+    transposed = r.blank((len(taps), job.channels // job.groups, depth))
     if wants_dx:
         r.call(np.copyto, by_group(transposed, job.groups), by_group(taps, job.groups).mT)
     for band, (of_x, of_out) in enumerate(_bands(job, dtype)):
-        inputs = at_points(r, "inputs", of_x, batch, depth)
-        dproducts = at_points(r, "products", of_out, batch, job.channels)
+        inputs = at_points(r, of_x, batch, depth)
+        dproducts = at_points(r, of_out, batch, job.channels)
         spread(r, of_out, dout, dproducts)
         column_sums(r, dproducts[0], dbias, adds=band > 0)
         spread(r, of_x, x, inputs)
         for points, transform in _blocks(job, dtype):
-            dfilters = staggered(r, "filters", (len(transform), *taps.shape[1:]))
+            dfilters = staggered(r, (len(transform), *taps.shape[1:]))
             inner(r, *(by_group(array, job.groups) for array in (inputs[points], dproducts[points], dfilters)))
             wide(r, transform.T, flat(dfilters), flat(dtaps), adds=band > 0 or points.start > 0)
         if wants_dx:
