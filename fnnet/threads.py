@@ -93,15 +93,19 @@ def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | 
             errors[index] = error
 
     def help_out(busy: _thread.LockType) -> None:
+        started.release()
         with one_blas_thread:
             work()
         busy.release()
 
     helpers = [threading.Lock() for _ in range(min(len(tasks), workers or cores()) - 1)] if len(tasks) > 1 else []
+    started = threading.Lock()
+    started.acquire()
     with one_blas_thread:
         for busy in helpers:
             busy.acquire()
-            _thread.start_new_thread(help_out, (busy,))  # `Thread.start` would wait for it to run, which takes 0.2 ms
+            _thread.start_new_thread(help_out, (busy,))
+            started.acquire()
         work()
         for busy in helpers:
             busy.acquire()

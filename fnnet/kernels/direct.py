@@ -9,13 +9,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from fnnet.kernels.products import by_group, column_sums, flat, inner, tall
+from fnnet.kernels.products import STAGGER, by_group, by_tap, column_sums, inner, tall
 from fnnet.kernels.recording import Recorder, Recording, empty, replay
 from fnnet.kernels.windows import Convolution, bands
 from fnnet.layout import Array, Shape
 
 FEW = 16  # fewer channels than this in a group go by planes
 CACHED = 1 << 20  # values in a band's patch matrix, unless the filters are larger
+SHORT = 256  # with no more outputs for each channel than this, the bias is added as it is
 MOVE = 20  # in multiply-adds: copying a value into a patch
 
 
@@ -41,10 +42,19 @@ def _interior(job: Convolution, stored: Array) -> Array:
     return job.window.unpad(stored.transpose(1, 2, 3, 0) if job.depth < FEW else stored)
 
 
-def _padded(job: Convolution, x: Array) -> Array:
-    stored = np.zeros(_stored_shape(job), x.dtype)
-    _interior(job, stored)[...] = x
+def _padded(r: Recorder, job: Convolution, x: Array) -> Array:
+    if job.depth >= FEW and job.window.padding == (0, 0):
+        return x
+    stored = r.blank(_stored_shape(job))
+    if job.window.padding != (0, 0):
+        r.call(np.ndarray.fill, stored, 0)
+    r.call(np.copyto, _interior(job, stored), x)
     return stored
+
+
+def _readable(job: Convolution, x: Array) -> Array:
+    """`_padded` copies maps with any strides. Where it makes no copy, they must be contiguous."""
+    return np.ascontiguousarray(x) if job.depth >= FEW and job.window.padding == (0, 0) else x
 
 
 def _windows(job: Convolution, stored: Array, rows: slice) -> Array:
@@ -56,48 +66,62 @@ def _windows(job: Convolution, stored: Array, rows: slice) -> Array:
 
 
 def _patches(r: Recorder, job: Convolution, stored: Array, rows: slice) -> Array:
-    """(groups, windows, kh * kw * C / groups)."""
-    windows = _windows(job, stored, rows)
-    windows = windows.transpose(0, 4, 5, 6, 1, 2, 3) if job.depth < FEW else windows
-    copy = r.blank(windows.shape)
-    r.call(np.copyto, copy, windows)
-    return copy.reshape(job.groups, job.patch, -1).mT if job.depth < FEW else copy.reshape(job.groups, -1, job.patch)
+    """(parts, groups, windows, kh * kw * C / groups). By planes, each output row is a part."""
+    if job.depth >= FEW:
+        copy = windows = _windows(job, stored, rows)
+        if not windows.flags.c_contiguous:  # those of a 1×1 kernel may be
+            r.call(np.copyto, copy := r.blank(windows.shape), windows)
+        return copy.reshape(1, job.groups, -1, job.patch)
+    (taps, across), (stride, sideways), _, (dilation, _) = window = job.window
+    if dilation == 1 and stride < taps:
+        one_row = job._replace(window=window._replace(kernel=(1, across), stride=(1, sideways)))
+        windows = _windows(one_row, stored, slice(rows.start * stride, (rows.stop - 1) * stride + taps))
+    else:
+        windows, stride = _windows(job, stored, rows), taps
+    lines, places = windows.transpose(0, 1, 4, 5, 6, 2, 3), job.out_shape[1] * job.shape[2]
+    copy = r.blank((job.groups, lines[0].size // places, places + STAGGER))
+    r.call(np.copyto, copy[..., :places].reshape(lines.shape), lines)
+    group, line, item = copy.strides
+    shape = (rows.stop - rows.start, job.groups, places, job.patch)
+    return np.ndarray(shape, r.dtype, copy, 0, (stride * across * job.depth * line, group, item, line))
 
 
-def _matrices(job: Convolution, a: Array) -> Array:
+def _matrices(job: Convolution, a: Array, *parts: int) -> Array:
     """Filters or output maps -> a view with a matrix for each group, and a column for each of its channels."""
-    return by_group(a.reshape(-1, job.channels), job.groups)
+    return by_group(a.reshape(*parts, -1, job.channels), job.groups)
 
 
 @lru_cache(maxsize=256)
 def _forward(job: Convolution, dtype: np.dtype) -> Recording:
-    r = Recorder(dtype, _stored_shape(job), job.taps_shape, (job.channels,), job.out_shape)
-    padded, taps, bias, out = r.arguments
-    biases = r.blank(job.out_shape[1:])  # NumPy broadcasts a long row much faster than a short one
-    r.call(np.copyto, biases, bias)
+    r = Recorder(dtype, job.shape, job.filters_shape, (job.channels,), job.out_shape)
+    x, filters, bias, out = r.arguments
+    padded, biases = _padded(r, job, x), bias
+    if out.size > SHORT * job.channels:  # NumPy broadcasts a long row much faster than a short one
+        r.call(np.copyto, biases := r.blank(job.out_shape[1:]), bias)
     for rows in _bands(job):
-        tall(r, _patches(r, job, padded, rows), _matrices(job, taps), _matrices(job, out[rows]))
-        r.call(np.add, flat(out[rows]), biases.reshape(-1), flat(out[rows]))
+        patches = _patches(r, job, padded, rows)
+        tall(r, patches, _matrices(job, filters), _matrices(job, out[rows], len(patches)))
+        r.call(np.add, out[rows], biases, out[rows])
     return r.finish()
 
 
 @lru_cache(maxsize=256)
 def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
-    stored = _stored_shape(job)
-    r = Recorder(dtype, stored, job.taps_shape, job.out_shape, stored, job.taps_shape, (job.channels,))
-    padded, taps, dout, dpadded, dtaps, dbias = r.arguments
-    sums = r.blank(job.out_shape[2:])
+    r = Recorder(dtype, job.shape, job.filters_shape, job.out_shape, _stored_shape(job), job.filters_shape, (job.channels,))
+    x, filters, dout, dpadded, dfilters, dbias = r.arguments
+    taps, dtaps = by_tap(filters), by_tap(dfilters)
+    padded, sums = _padded(r, job, x), r.blank(job.out_shape[2:])
     transposed = r.blank(by_group(taps, job.groups).mT.shape)
     if wants_dx and job.depth >= FEW:
         r.call(np.copyto, transposed, by_group(taps, job.groups).mT)
     for rows in _bands(job):
-        dband, part = _matrices(job, dout[rows]), r.blank(taps.shape) if rows.start else dtaps
-        inner(r, _patches(r, job, padded, rows), dband, _matrices(job, part))
+        patches, part = _patches(r, job, padded, rows), r.blank(taps.shape) if rows.start else dtaps
+        inner(r, patches, _matrices(job, dout[rows], len(patches)), _matrices(job, part))
         if rows.start:
             r.call(np.add, dtaps, part, dtaps)
         column_sums(r, dout[rows].reshape(-1, sums.size), sums.reshape(-1), adds=rows.start > 0)
         if wants_dx:
-            _add_to_windows(r, job, taps, transposed, dband, _windows(job, dpadded, rows))
+            _add_to_windows(r, job, taps, transposed, _matrices(job, dout[rows]), _windows(job, dpadded, rows))
     column_sums(r, sums, dbias)
     return r.finish()
 
@@ -121,7 +145,7 @@ def _add_to_windows(
 def forward(job: Convolution, filters: Array, bias: Array, x: Array) -> Array:
     """Contiguous (kh, kw, C / groups, O) filters on (H, W, N, C) maps -> (H', W', N, O)."""
     out = empty(job.out_shape, x.dtype)
-    replay(_forward(job, x.dtype), _padded(job, x), filters, np.ascontiguousarray(bias), out)
+    replay(_forward(job, x.dtype), _readable(job, x), filters, bias, out)
     return out
 
 
@@ -129,5 +153,5 @@ def backward(job: Convolution, filters: Array, x: Array, dout: Array, wants_dx: 
     """The gradients by x (blank unless wanted), the filters and the bias."""
     dpadded = (np.zeros if wants_dx else np.empty)(_stored_shape(job), x.dtype)
     dfilters, dbias = empty(filters.shape, x.dtype), np.empty(job.channels, x.dtype)
-    replay(_backward(job, x.dtype, wants_dx), _padded(job, x), filters, dout, dpadded, dfilters, dbias)
+    replay(_backward(job, x.dtype, wants_dx), _readable(job, x), filters, dout, dpadded, dfilters, dbias)
     return _interior(job, dpadded), dfilters, dbias

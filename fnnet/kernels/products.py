@@ -15,6 +15,8 @@ from fnnet.trees import read_only
 IN_PLACE_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
 IN_PLACE = 1_000_000  # the most multiply-adds in a product that those kernels do in place
 IN_CACHE = 4_000_000
+STAGGER = 16  # values between the rows of a temporary. Rows a power of two apart compete for one set of the cache
+REREAD = 160_000  # a matrix of this size stays in the cache, so even four rows at a time may go through it
 THIN = 32  # the fewest rows or columns that are worth a product of their own
 
 
@@ -38,7 +40,10 @@ def _matmul(r: Recorder, a: Array, b: Array, out: Array) -> None:
 
 def tall(r: Recorder, a: Array, b: Array, out: Array) -> None:
     """out = a @ b, where `a` has many rows."""
-    parts = _parts(a.shape[-2], b.shape[-2] * b.shape[-1])
+    rows, size = a.shape[-2], b.shape[-2] * b.shape[-1]
+    parts = _parts(rows, size)
+    if parts == 1 and blas_kernel() in IN_PLACE_KERNELS and size <= REREAD and rows * size > IN_PLACE and a.strides[-1] == a.itemsize:
+        parts = rows // next((n for n in range(THIN, 0, -4) if rows % n == 0 and n * size <= IN_PLACE), rows)
     _matmul(r, _cut(a, parts), b[..., None, :, :], _cut(out, parts))
 
 
@@ -51,15 +56,16 @@ def wide(r: Recorder, matrix: Array, b: Array, out: Array, adds: bool = False) -
 
 
 def inner(r: Recorder, a: Array, b: Array, out: Array) -> None:
-    """out = aᵀ @ b, where both have many rows."""
+    """out = aᵀ @ b, where both have many rows. If they have a first axis that `out` lacks, it is summed over."""
+    a, b = (a, b) if a.ndim > out.ndim else (a[None], b[None])
     (rows, left), right = a.shape[-2:], b.shape[-1]
     parts = _parts(rows, left * right)
-    if parts > 1 and rows // parts >= 4 * min(left, right):  # few partial results to add up
-        partial = r.blank((*out.shape[:-2], parts, left, right))
-        _matmul(r, _cut(a, parts).mT, _cut(b, parts), partial)
-        r.call(np.add.reduce, partial, -3, None, out)
-    else:
-        tall(r, a.mT, b, out)
+    parts = parts if rows // parts >= 4 * min(left, right) else 1  # few partial results to add up
+    if len(a) * parts == 1:
+        return tall(r, a[0].mT, b[0], out)
+    partial = r.blank((*a.shape[:-2], parts, left, right))
+    _matmul(r, _cut(a, parts).mT, _cut(b, parts), partial)
+    r.call(np.add.reduce, partial, (0, -3), None, out)
 
 
 def column_sums(r: Recorder, a: Array, out: Array, adds: bool = False) -> None:
@@ -68,14 +74,19 @@ def column_sums(r: Recorder, a: Array, out: Array, adds: bool = False) -> None:
 
 
 def staggered(r: Recorder, shape: Shape) -> Array:
-    """A temporary with a gap after each item. Items a power of two apart would compete for one set of the cache."""
+    """A temporary with a gap after each item."""
     size = int(np.prod(shape[1:]))
-    return r.blank((shape[0], size + 16))[:, :size].reshape(shape)
+    return r.blank((shape[0], size + STAGGER))[:, :size].reshape(shape)
 
 
 def by_group(a: Array, groups: int) -> Array:
     """(..., rows, groups * n) -> a view as (..., groups, rows, n)."""
     return a.reshape(*a.shape[:-1], groups, -1).swapaxes(-2, -3)
+
+
+def by_tap(filters: Array) -> Array:
+    """(kh, kw, in, out) -> a view as (kh * kw, in, out)."""
+    return filters.reshape(-1, *filters.shape[2:])
 
 
 def flat(a: Array) -> Array:

@@ -36,7 +36,7 @@ class View(NamedTuple):
 
 
 class Recording(NamedTuple):
-    """Each call picks its operands from the views and the constants. The last home is the space for temporaries."""
+    """Each call picks its operands from the arguments, the space for temporaries, the views and the constants."""
 
     calls: tuple[tuple[Callable[..., Any], itemgetter], ...]
     views: tuple[tuple[Any, ...], ...]
@@ -46,10 +46,10 @@ class Recording(NamedTuple):
 
 
 def replay(recording: Recording, *arguments: Array) -> None:
-    """Makes the calls, on C-contiguous arrays of the shapes that the recorder's arguments had."""
+    """Makes the calls on these arguments. Any that a call takes a view of must be C-contiguous."""
     calls, views, constants, scratch, dtype = recording
-    homes = (*arguments, empty(scratch, dtype))
-    operands = [np.ndarray(shape, dtype, homes[home], offset, strides) for home, shape, offset, strides in views]
+    operands = [*arguments, empty(scratch, dtype)]
+    operands += [np.ndarray(shape, dtype, operands[home], offset, strides) for home, shape, offset, strides in views]
     operands += constants
     for function, pick in calls:
         function(*pick(operands))
@@ -95,9 +95,10 @@ class Recorder:
             return o._replace(home=-1, offset=starts[o.home] + o.offset) if type(o) is View and o.home in starts else o
 
         calls = [(function, list(map(placed, operands))) for function, operands in self._calls]
-        views = dict.fromkeys(o for _, operands in calls for o in operands if type(o) is View)
+        whole = [self._located(argument) for argument in self.arguments]
+        views = dict.fromkeys(o for _, operands in calls for o in operands if type(o) is View and o not in whole)
         constants = {id(o): o for _, operands in calls for o in operands if type(o) is not View}
-        number = {operand: index for index, operand in enumerate([*views, *constants])}
+        number = {operand: index for index, operand in enumerate([*whole, "scratch", *views, *constants])}
         picks = [(f, itemgetter(*(number[o if type(o) is View else id(o)] for o in operands))) for f, operands in calls]
         size = max((start + self._sizes[home] for home, start in starts.items()), default=0) // self.dtype.itemsize
         return Recording(tuple(picks), tuple(map(tuple, views)), tuple(constants.values()), (size,), self.dtype)

@@ -1,7 +1,8 @@
 """Applies a small matrix to every tile of a map, along both axes, and the transpose of that.
 
 A tile may hang over the edge of the map, into the padding. Pixels there are zero, so the tile drops those columns of
-the matrix and nothing has to be padded. Neighbouring tiles with the same columns go to BLAS in one call.
+the matrix and nothing has to be padded. Neighbouring tiles with the same columns go to BLAS in one call. Where
+there is little to compute, all tiles of an axis are joined into one, whose matrix is mostly zeros but needs one call.
 """
 
 from collections.abc import Iterator
@@ -12,15 +13,21 @@ import numpy as np
 
 from fnnet.kernels.products import flat, wide
 from fnnet.kernels.recording import Recorder
-from fnnet.layout import Array
+from fnnet.layout import Array, Shape
 from fnnet.trees import read_only
+
+JOINED = 2_500_000  # the most multiply-adds in an axis whose tiles are joined
 
 
 class Axis(NamedTuple):
-    """Tile t begins at pixel t * step - padding, and spans the columns of the matrix, which has a row a point."""
+    """Tile t begins at pixel t * step - padding, and spans the columns of the matrix, which has a row a point.
+
+    The map has `count` tiles on this axis, of which `tiles` are to be transformed.
+    """
 
     matrix: Array
     tiles: range
+    count: int
     step: int
     padding: int
 
@@ -28,11 +35,10 @@ class Axis(NamedTuple):
 Tiling = tuple[Axis, ...]  # rows, then columns
 
 
-def at_points(r: Recorder, tiling: Tiling, batch: int, channels: int) -> Array:
-    """A temporary for the value of each tile at each pair of points: (points, tiles * N, C)."""
+def at_points(tiling: Tiling, batch: int, channels: int) -> Shape:
+    """The shape for the value of each tile at each pair of points: (points, tiles * N, C)."""
     rows, columns = tiling
-    return r.blank((len(rows.matrix) * len(columns.matrix), len(rows.tiles) * len(columns.tiles) * batch, channels)
-    )
+    return len(rows.matrix) * len(columns.matrix), len(rows.tiles) * len(columns.tiles) * batch, channels
 
 
 def spread(r: Recorder, tiling: Tiling, x: Array, values: Array) -> None:
@@ -52,17 +58,33 @@ def collect(r: Recorder, tiling: Tiling, values: Array, out: Array) -> None:
             for matrix, of_pixels, of_points in _runs(axis, pixels, points, first, later):
                 if matrix.size:
                     wide(r, read_only(matrix.T.copy()), of_points, of_pixels, adds)
+        end = axis.count * axis.step + overlap - axis.padding
+        if axis.tiles.stop == axis.count and end < pixels.shape[-2]:  # a stride can leave the last pixels out
+            r.call(np.copyto, pixels[..., max(0, end) :, :], 0)
 
 
 def _stages(r: Recorder, tiling: Tiling, maps: Array, values: Array) -> list[tuple[Axis, Array, Array]]:
     """Each axis, with its (..., pixels, F) and its (..., tiles, points, F). Halfway, only the rows are transformed."""
-    rows, columns = tiling
-    tiles, points = (len(rows.tiles), len(columns.tiles)), (len(rows.matrix), len(columns.matrix))
-    half = r.blank((tiles[0], points[0], maps.shape[1], maps[0, 0].size))
+    (height, width), cell, points = maps.shape[:2], maps[0, 0].size, len(tiling[0].matrix)
+    rows = _joined(tiling[0], height * width * cell)
+    half = r.blank((len(rows.tiles), points, len(rows.matrix) // points, width, cell))
+    columns = _joined(tiling[1], half.size)
+    grid = values.reshape(points, len(columns.matrix), len(columns.tiles), half.shape[2], len(rows.tiles), cell)
     return [
-        (rows, flat(maps), half.reshape(tiles[0], points[0], -1)),
-        (columns, half, values.reshape(*points, *tiles, -1).transpose(2, 0, 3, 1, 4)),
+        (rows, flat(maps), half.reshape(len(rows.tiles), len(rows.matrix), -1)),
+        (columns, half, grid.transpose(4, 0, 3, 2, 1, 5)),
     ]
+
+
+def _joined(axis: Axis, values: int) -> Axis:
+    """The axis as one tile, with a row for each point of each old tile, if that is cheap for so many values."""
+    (points, span), count = axis.matrix.shape, axis.count
+    if len(axis.tiles) < count or points * count * values > JOINED:
+        return axis
+    matrix = np.zeros((points, count, (count - 1) * axis.step + span), axis.matrix.dtype)
+    for tile in axis.tiles:
+        matrix[:, tile, tile * axis.step :][:, :span] = axis.matrix
+    return Axis(matrix.reshape(points * count, -1), range(1), 1, count * axis.step, axis.padding)
 
 
 def _runs(axis: Axis, pixels: Array, points: Array, first: range, later: range) -> Iterator[tuple[Array, Array, Array]]:

@@ -6,6 +6,9 @@ both factors at n points, multiply the n pairs of values, and interpolate. Corre
     out = outputsᵀ @ ((filters @ weight) * (inputs @ x))
 
 which makes `tile` outputs of a `taps`-long filter from tile + taps - 1 products, instead of tile * taps.
+
+With stride s, tap i only ever meets the pixels i, i + s, i + 2s and so on. So a strided correlation is the sum of s plain
+ones, its phases, each of every s-th tap with every s-th pixel. Their points are simply listed one after another.
 """
 
 from functools import cache
@@ -36,10 +39,17 @@ def _vandermonde(points: int, terms: int) -> Array:
     return np.vstack([np.vander(np.array(finite, float), terms, increasing=True), np.eye(terms)[-1]])
 
 
-@cache
-def matrices(tile: int, taps: int) -> Matrices:
-    """The matrices, in float64, for `tile` outputs of a filter with `taps` taps."""
-    points = tile + taps - 1
+def _phase(tile: int, pixels: Array, taps: Array) -> Matrices:
+    """The rows of `pixels` and `taps` pick those of this phase."""
+    points = len(pixels)
     interpolate = np.linalg.inv(_vandermonde(points, points))
     interpolate[np.abs(interpolate) < 1e-12] = 0
-    return Matrices(interpolate.T, _vandermonde(points, taps), _vandermonde(points, tile))
+    return Matrices(interpolate.T @ pixels, _vandermonde(points, len(taps)) @ taps, _vandermonde(points, tile))
+
+
+@cache
+def matrices(tile: int, taps: int, stride: int) -> Matrices:
+    """The matrices, in float64, for `tile` outputs of a filter with `taps` taps. There is a point for each pixel."""
+    all_pixels, all_taps = np.eye((tile - 1) * stride + taps), np.eye(taps)
+    phases = [_phase(tile, all_pixels[first::stride], all_taps[first::stride]) for first in range(stride)]
+    return Matrices(*map(np.vstack, zip(*phases, strict=True)))

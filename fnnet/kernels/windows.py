@@ -31,17 +31,14 @@ class Window(NamedTuple):
             raise LayerError(f"expected maps of at least {least} for its window, got {height}×{width}")
         return rows, columns
 
-    def taps(self, x: Array, axis: int) -> list[Array]:
-        """For each offset in the window along `axis`, a view of padded `x` at that offset in every window."""
-        return [x[index] for index in _tap_indices(self, x.shape[axis], axis)]
+    def taps(self, x: Array, axis: int) -> Array:
+        """For each offset in the window along `axis`, a view of padded, contiguous `x` at that offset in all windows."""
+        shape, strides = _tap_layout(self, axis, x.shape, x.strides)
+        return np.ndarray(shape, x.dtype, x, 0, strides)
 
     def combine(self, function: np.ufunc, x: Array, axis: int) -> Array:
         """Reduces each window of padded `x` along one axis."""
-        first, *others = self.taps(x, axis)
-        out = function(first, others[0]) if others else first
-        for tap in others[1:]:
-            function(out, tap, out=out)
-        return out
+        return fold(function, self.taps(x, axis))
 
     def pad(self, x: Array, value: float = 0) -> Array:
         """`x` inside a border of `value`."""
@@ -62,10 +59,20 @@ class Window(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _tap_indices(window: Window, size: int, axis: int) -> tuple[tuple[slice, ...], ...]:
-    reach, before = size - window.span(axis) + 1, (slice(None),) * axis
-    offsets = range(0, window.span(axis), window.dilation[axis])
-    return tuple((*before, slice(offset, offset + reach, window.stride[axis])) for offset in offsets)
+def _tap_layout(window: Window, axis: int, shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
+    positions, step = (shape[axis] - window.span(axis)) // window.stride[axis] + 1, strides[axis]
+    return (
+        (window.kernel[axis], *shape[:axis], positions, *shape[axis + 1 :]),
+        (step * window.dilation[axis], *strides[:axis], step * window.stride[axis], *strides[axis + 1 :]),
+    )
+
+
+def fold(function: np.ufunc, taps: Array) -> Array:
+    """`function.reduce(taps)`, without that method's extra pass."""
+    out = function(taps[0], taps[1]) if len(taps) > 1 else taps[0].copy()
+    for index in range(2, len(taps)):
+        function(out, taps[index], out=out)
+    return out
 
 
 class Convolution(NamedTuple):
@@ -79,9 +86,9 @@ class Convolution(NamedTuple):
     depth: int
 
     @property
-    def taps_shape(self) -> Shape:
-        """The filters' shape, with the kernel's two axes as one."""
-        return self.window.kernel[0] * self.window.kernel[1], self.depth, self.channels
+    def filters_shape(self) -> Shape:
+        """(kh, kw, C / groups, O)."""
+        return *self.window.kernel, self.depth, self.channels
 
     @property
     def patch(self) -> int:

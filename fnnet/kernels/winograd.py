@@ -8,21 +8,23 @@ Transformed values are several times the size of the originals. So they are made
 points at a time, used while they are in the cache, and made again in backward instead of being kept.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 
-from fnnet.kernels.products import by_group, column_sums, flat, inner, staggered, tall, wide
+from fnnet.kernels.products import by_group, by_tap, column_sums, flat, inner, staggered, tall, wide
 from fnnet.kernels.recording import Recorder, Recording, empty, replay
 from fnnet.kernels.tiles import Axis, Tiling, at_points, collect, spread
-from fnnet.kernels.toom_cook import MOST_ON_BOTH_AXES, MOST_POINTS, matrices
+from fnnet.kernels.toom_cook import MOST_ON_BOTH_AXES, MOST_POINTS, Matrices, matrices
 from fnnet.kernels.windows import Convolution, Window, bands
 from fnnet.layout import Array, Pair
 from fnnet.trees import read_only
 
 LONGEST_KERNEL = 5
 CACHED = 1 << 19  # values in a band of tiles or a block of filters, if the two limits below allow
+BLOCK=1<<19
+FILTER=24
 FEWEST_POINTS = 16  # in a block
 FEWEST_ROWS = 64  # tiles * N in a band, so that transforming the filters for it pays
 MOVE, CALLS = 24, 2e6  # in multiply-adds: moving a value through a transform, and the fixed cost of the many calls
@@ -30,65 +32,80 @@ MOVE, CALLS = 24, 2e6  # in multiply-adds: moving a value through a transform, a
 
 def fits(window: Window) -> bool:
     """Whether this kernel can do the convolution at all."""
-    return window.stride == window.dilation == (1, 1) and max(window.kernel) <= LONGEST_KERNEL
+    axes = zip(window.kernel, window.stride, strict=True)
+    return window.dilation == (1, 1) and all(stride <= taps <= LONGEST_KERNEL * stride for taps, stride in axes)
 
 
 def cost(job: Convolution, tile: Pair | None = None) -> float:
     """An estimate of the time, in multiply-adds."""
-    (rows, columns, batch, channels), kernel, tile = job.out_shape, job.window.kernel, tile or _best_tile(job)
-    points = (tile[0] + kernel[0] - 1) * (tile[1] + kernel[1] - 1)
+    (rows, columns, batch, channels), window, tile = job.out_shape, job.window, tile or _best_tile(job)
+    down, across = ((tile[axis] - 1) * window.stride[axis] + window.kernel[axis] for axis in (0, 1))
     samples, pairs = -(-rows // tile[0]) * -(-columns // tile[1]) * batch, job.depth * channels
-    return points * (samples * (pairs + MOVE * (job.shape[3] + channels)) + MOVE * pairs) + CALLS
+    moves = max(MOVE, MOVE * (down + across) / MOST_ON_BOTH_AXES)
+    return down * across * (samples * (pairs + moves * job.shape[3] + MOVE * channels) + FILTER * pairs) + CALLS
 
 
 def _best_tile(job: Convolution) -> Pair:
     """The tile that costs least. It is at least as long as the overlap, so that only neighbours share pixels."""
-    kernel = job.window.kernel
+    kernel = [-(-taps // stride) for taps, stride in zip(job.window.kernel, job.window.stride, strict=True)]
     rows, columns = (range(max(1, taps - 1), MOST_POINTS - taps + 2) for taps in kernel)
     tiles = [(r, c) for r in rows for c in columns if r + c + sum(kernel) - 2 <= MOST_ON_BOTH_AXES]
     return min(tiles, key=lambda tile: cost(job, tile))
 
 
-def _bands(job: Convolution, dtype: np.dtype) -> Iterator[tuple[Tiling, Tiling]]:
+def _axes(job: Convolution) -> list[Matrices]:
+    return list(map(matrices, _best_tile(job), job.window.kernel, job.window.stride))
+
+
+def _bands(job: Convolution, dtype: np.dtype) -> list[tuple[Tiling, Tiling]]:
     """For each band of tile rows, the tilings of its input and its output."""
-    tile, window = _best_tile(job), job.window
-    axes = [matrices(tile[axis], window.kernel[axis]) for axis in (0, 1)]
-    down, across = (-(-job.out_shape[axis] // tile[axis]) for axis in (0, 1))
+    tile, axes, (_, stride, padding, _) = _best_tile(job), _axes(job), job.window
+    down, across = counts = [-(-job.out_shape[i] // tile[i]) for i in (0, 1)]
     points, row = len(axes[0].inputs) * len(axes[1].inputs), across * job.shape[2]
-    for rows in bands(down, max(CACHED // (points * row * max(job.shape[3], job.channels)), -(-FEWEST_ROWS // row))):
-        tiles = (range(down)[rows], range(across))
-        yield (
-            tuple(Axis(axes[i].inputs.astype(dtype), tiles[i], tile[i], window.padding[i]) for i in (0, 1)),
-            tuple(Axis(axes[i].outputs.astype(dtype), tiles[i], tile[i], 0) for i in (0, 1)),
+    most = max(CACHED // (points * row * max(job.shape[3], job.channels)), -(-FEWEST_ROWS // row))
+    return [
+        (
+            tuple(Axis(axes[i].inputs.astype(dtype), tiles[i], counts[i], tile[i] * stride[i], padding[i]) for i in (0, 1)),
+            tuple(Axis(axes[i].outputs.astype(dtype), tiles[i], counts[i], tile[i], 0) for i in (0, 1)),
         )
+        for tiles in [(range(down)[rows], range(across)) for rows in bands(down, most)]
+    ]
 
 
 def _blocks(job: Convolution, dtype: np.dtype) -> list[tuple[slice, Array]]:
     """Each block of points, and the matrix that evaluates a filter's kh * kw taps at them."""
-    transform = read_only(
-        np.kron(*(m.filters for m in map(matrices, _best_tile(job), job.window.kernel))).astype(dtype)
-    )
-    most = max(FEWEST_POINTS, CACHED // (job.depth * job.channels))
+    transform = read_only(np.kron(*(axis.filters for axis in _axes(job))).astype(dtype))
+    most = max(FEWEST_POINTS, BLOCK // (job.depth * job.channels))
     return [(points, transform[points]) for points in bands(len(transform), most)]
 
 
-def _multiply(r: Recorder, job: Convolution, values: Array, taps: Array, out: Array) -> None:
-    """At each point, out = values @ the filters' values there. `taps` is (kh * kw, in, groups * out)."""
-    for points, transform in _blocks(job, r.dtype):
-        filters = staggered(r, (len(transform), *taps.shape[1:]))
-        wide(r, transform, flat(taps), flat(filters))
-        tall(r, *(by_group(array, job.groups) for array in (values[points], filters, out[points])))
+def _multiplier(r: Recorder, job: Convolution, taps: Array) -> Callable[[Array, Array], None]:
+    """(values, out): at each point, out = values @ the filters' values there. `taps` is (kh * kw, in, groups * out)."""
+    blocks = _blocks(job, r.dtype)
+
+    @lru_cache(maxsize=1)  # a single block serves all bands
+    def filters(block: int) -> Array:
+        transform = blocks[block][1]
+        evaluated = staggered(r, (len(transform), *taps.shape[1:]))
+        wide(r, transform, flat(taps), flat(evaluated))
+        return evaluated
+
+    def multiply(values: Array, out: Array) -> None:
+        for block, (points, _) in enumerate(blocks):
+            tall(r, *(by_group(array, job.groups) for array in (values[points], filters(block), out[points])))
+
+    return multiply
 
 
 @lru_cache(maxsize=256)
 def _forward(job: Convolution, dtype: np.dtype) -> Recording:
-    r = Recorder(dtype, job.shape, job.taps_shape, (job.channels,), job.out_shape)
-    (x, taps, bias, out), (batch, depth) = r.arguments, job.shape[2:]
+    r = Recorder(dtype, job.shape, job.filters_shape, (job.channels,), job.out_shape)
+    (x, filters, bias, out), (batch, depth) = r.arguments, job.shape[2:]
+    multiply = _multiplier(r, job, by_tap(filters))
     for of_x, of_out in _bands(job, dtype):
-        inputs = at_points(r, of_x, batch, depth)
-        products = at_points(r, of_out, batch, job.channels)
+        inputs, products = r.blank(at_points(of_x, batch, depth)), r.blank(at_points(of_out, batch, job.channels))
         spread(r, of_x, x, inputs)
-        _multiply(r, job, inputs, taps, products)
+        multiply(inputs, products)
         r.call(np.add, products[0], bias, products[0])  # the first point reaches every pixel of its tile with weight 1
         collect(r, of_out, products, out)
     return r.finish()
@@ -96,36 +113,37 @@ def _forward(job: Convolution, dtype: np.dtype) -> Recording:
 
 @lru_cache(maxsize=256)
 def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
-    r = Recorder(dtype, job.shape, job.taps_shape, job.out_shape, job.shape, job.taps_shape, (job.channels,))
-    (x, taps, dout, dx, dtaps, dbias), (batch, depth) = r.arguments, job.shape[2:]
+    r = Recorder(dtype, job.shape, job.filters_shape, job.out_shape, job.shape, job.filters_shape, (job.channels,))
+    (x, filters, dout, dx, dfilters, dbias), (batch, depth) = r.arguments, job.shape[2:]
+    taps, dtaps = by_tap(filters), by_tap(dfilters)
     transposed = r.blank((len(taps), job.channels // job.groups, depth))
-    if wants_dx:
-        r.call(np.copyto, by_group(transposed, job.groups), by_group(taps, job.groups).mT)
+    multiply = _multiplier(r, job, transposed)
     for band, (of_x, of_out) in enumerate(_bands(job, dtype)):
-        inputs = at_points(r, of_x, batch, depth)
-        dproducts = at_points(r, of_out, batch, job.channels)
+        inputs, dproducts = r.blank(at_points(of_x, batch, depth)), r.blank(at_points(of_out, batch, job.channels))
         spread(r, of_out, dout, dproducts)
         column_sums(r, dproducts[0], dbias, adds=band > 0)
         spread(r, of_x, x, inputs)
         for points, transform in _blocks(job, dtype):
-            dfilters = staggered(r, (len(transform), *taps.shape[1:]))
-            inner(r, *(by_group(array, job.groups) for array in (inputs[points], dproducts[points], dfilters)))
-            wide(r, transform.T, flat(dfilters), flat(dtaps), adds=band > 0 or points.start > 0)
+            dvalues = staggered(r, (len(transform), *taps.shape[1:]))
+            inner(r, *(by_group(array, job.groups) for array in (inputs[points], dproducts[points], dvalues)))
+            wide(r, transform.T, flat(dvalues), flat(dtaps), adds=band > 0 or points.start > 0)
         if wants_dx:
-            _multiply(r, job, dproducts, transposed, inputs)
-            collect(r, of_x, inputs, dx)
+            if band == 0:
+                r.call(np.copyto, by_group(transposed, job.groups), by_group(taps, job.groups).mT)
+            multiply(dproducts, dinputs := r.blank(inputs.shape))
+            collect(r, of_x, dinputs, dx)
     return r.finish()
 
 
 def forward(job: Convolution, filters: Array, bias: Array, x: Array) -> Array:
     """Contiguous (kh, kw, C / groups, O) filters on (H, W, N, C) maps -> (H', W', N, O)."""
     out = empty(job.out_shape, x.dtype)
-    replay(_forward(job, x.dtype), np.ascontiguousarray(x), filters, np.ascontiguousarray(bias), out)
+    replay(_forward(job, x.dtype), np.ascontiguousarray(x), filters, bias, out)
     return out
 
 
 def backward(job: Convolution, filters: Array, x: Array, dout: Array, wants_dx: bool) -> tuple[Array, Array, Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
-    dx, dfilters, dbias = empty(x.shape, x.dtype), empty(filters.shape, x.dtype), np.empty(job.channels, x.dtype)
+    dx, dfilters, dbias = empty(job.shape, x.dtype), empty(filters.shape, x.dtype), np.empty(job.channels, x.dtype)
     replay(_backward(job, x.dtype, wants_dx), np.ascontiguousarray(x), filters, dout, dx, dfilters, dbias)
     return dx, dfilters, dbias

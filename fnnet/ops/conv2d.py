@@ -103,7 +103,7 @@ def conv2d(
     )
     require(
         algorithm != "winograd" or winograd.fits(window),
-        f'algorithm="winograd" needs stride 1, dilation 1 and a kernel of at most {winograd.LONGEST_KERNEL}',
+        f'algorithm="winograd" needs dilation 1, and a kernel of 1 to {winograd.LONGEST_KERNEL} times the stride',
     )
     return Op(
         partial(forward, channels, window, groups, algorithm),

@@ -9,67 +9,68 @@ from typing import NamedTuple
 import numpy as np
 
 from fnnet.checks import Size, image_shape
-from fnnet.kernels.windows import Window, pooling_window
+from fnnet.kernels.windows import Window, fold, pooling_window
 from fnnet.keys import Key
-from fnnet.layout import Array, Pair, to_hwnc, to_nchw
+from fnnet.layout import Array, Shape, to_hwnc, to_nchw
 from fnnet.op import Grads, Op, Params, constructor
 
 
-class Maps(NamedTuple):
-    padded: Array
-    row_maxima: Array
-    out: Array
-
-
 class Winners(NamedTuple):
-    """For each axis, and each tap of the window but the last, where that tap holds the maximum."""
+    """Along one axis: the input's shape, and for each tap of the window but the last, where it holds the maximum."""
 
-    padded_size: Pair
-    down: tuple[Array, ...]
-    across: tuple[Array, ...]
+    shape: Shape
+    masks: Array
 
 
-def forward(window: Window, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, Maps | Winners]:
+Cache = Array | tuple[Winners, Winners]  # the input, or what backward needs of it
+
+
+def forward(window: Window, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, Cache]:
     """(N, C, H, W) -> (N, C, H', W'). The padding is minus infinity.
 
-    A key says that backward will follow. The winners are then found at once, and the far larger maps let go.
+    A key says that backward will follow. The winners are then found at once, and the far larger input let go.
     """
     window.positions(*image_shape(x.shape[1:])[1:])
     padded = window.pad(to_hwnc(x), -np.inf)
-    row_maxima = window.combine(np.maximum, padded, 1)
-    maps = Maps(padded, row_maxima, window.combine(np.maximum, row_maxima, 0))
-    return to_nchw(maps.out), maps if key is None else _winners(window, maps)
+    if key is None:
+        return to_nchw(window.combine(np.maximum, window.combine(np.maximum, padded, 0), 1)), x
+    out, winners = _contest(window, padded)
+    return to_nchw(out), winners
 
 
-def backward(window: Window, cache: Maps | Winners, dout: Array) -> Grads:
+def backward(window: Window, cache: Cache, dout: Array) -> Grads:
     """The first maximum of a window, in reading order, takes its whole gradient. Overlapping windows add up."""
-    (height, width), down, across = _winners(window, cache) if isinstance(cache, Maps) else cache
-    drow_maxima = _route(window, 0, height, down, to_hwnc(dout))
-    return Grads(to_nchw(window.unpad(_route(window, 1, width, across, drow_maxima))))
+    across, down = cache if isinstance(cache, tuple) else _contest(window, window.pad(to_hwnc(cache), -np.inf))[1]
+    return Grads(to_nchw(window.unpad(_route(window, 1, across, _route(window, 0, down, to_hwnc(dout))))))
 
 
-def _winners(window: Window, maps: Maps) -> Winners:
-    across = tuple([tap == maps.row_maxima for tap in window.taps(maps.padded, 1)[:-1]])
-    down = tuple([tap == maps.out for tap in window.taps(maps.row_maxima, 0)[:-1]])
-    return Winners(maps.padded.shape[:2], down, across)
+def _contest(window: Window, maps: Array) -> tuple[Array, tuple[Winners, Winners]]:
+    winners = []
+    for axis in (1, 0):
+        shape, taps = maps.shape, window.taps(maps, axis)
+        maps = fold(np.maximum, taps)
+        winners.append(Winners(shape, taps[:-1] == maps))
+    return maps, (winners[0], winners[1])
 
 
-def _route(window: Window, axis: int, size: int, winners: tuple[Array, ...], dmaxima: Array) -> Array:
+def _route(window: Window, axis: int, winners: Winners, dmaxima: Array) -> Array:
     """Each tap takes, where it holds the maximum, what the earlier taps have left. The last takes the rest."""
-    kernel, stride = window.kernel[axis], window.stride[axis]
-    dx = np.empty((*dmaxima.shape[:axis], size, *dmaxima.shape[axis + 1 :]), dmaxima.dtype)
-    dx.swapaxes(0, axis)[dmaxima.shape[axis] * stride if kernel >= stride and winners else 0 :] = 0
+    kernel, stride, (shape, masks) = window.kernel[axis], window.stride[axis], winners
+    dx = np.empty(shape, dmaxima.dtype)
+    if (tiled := dmaxima.shape[axis] * stride if kernel >= max(2, stride) else 0) < shape[axis]:
+        dx.swapaxes(0, axis)[tiled:] = 0
     taps, left = window.taps(dx, axis), dmaxima
-    for index, wins in enumerate(winners):
+    for index in range(kernel - 1):
+        tap = taps[index]
         if index < stride:  # the first taps tile the axis, so they can write instead of add
-            taken = np.multiply(left, wins, out=taps[index])
+            taken = np.multiply(left, masks[index], tap)
         else:
-            taps[index] += (taken := left * wins)
+            tap += (taken := left * masks[index])
         if index + 2 == kernel <= stride:
-            np.subtract(left, taken, out=taps[-1])
+            np.subtract(left, taken, taps[-1])
             return dx
-        left = np.subtract(left, taken, out=left if index else None)
-    taps[-1] += left
+        left = np.subtract(left, taken, left if index else None)
+    np.add(last := taps[-1], left, last)
     return dx
 
 

@@ -18,11 +18,12 @@ PURE = {
     "itertools",
     "math",
     "numpy",
+    "operator",
     "toolz",
     "typeguard",
     "typing",
 }
-ALSO = {"threads.py": {"_thread", "os", "threading", "threadpoolctl"}, "recording.py": {"ctypes"}}
+ALSO = {"threads.py": {"_thread", "os", "threading", "threadpoolctl"}, "recording.py": {"ctypes", "weakref"}}
 
 
 def test_the_core_imports_nothing_that_touches_the_world():

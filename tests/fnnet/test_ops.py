@@ -134,7 +134,7 @@ def test_bad_labels(labels):
     [
         lambda: fn.conv2d(0, 3),
         lambda: fn.conv2d(3, 3, groups=2),
-        lambda: fn.conv2d(3, 3, stride=2, algorithm="winograd"),
+        lambda: fn.conv2d(3, 3, dilation=2, algorithm="winograd"),
         lambda: fn.max_pool(2, padding=2),
         lambda: fn.dropout(1.0),
         lambda: fn.crop(top=-1),
