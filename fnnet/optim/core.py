@@ -1,8 +1,11 @@
 """What an optimizer is: rules, each written for one array, applied in turn to every leaf that has a gradient."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from itertools import repeat
+from operator import call, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,69 +68,82 @@ class Optimizer:
         return from_leaves(state)
 
     def step(
-        self, params: Params, state: Tree, grads: Params, *, workers: int | None = None
+        self, params: Params, state: Tree, grads: Params, *more: Params, workers: int | None = None
     ) -> tuple[FrozenDict, FrozenDict]:
-        """The next params and state. Leaves without a gradient stay as they are."""
-        new_params, new_state, gradients = leaves(params), leaves(state), leaves(grads)
+        """The next params and state. Leaves without a gradient stay as they are.
+
+        Several trees of gradients are added up in order, each leaf just before its update, while it is in the cache.
+        """
+        new_params, new_state, gradients = leaves(params), leaves(state), _by_path(grads, *more)
         _check_match(new_params, gradients)
         for rule in self.rules:
             if rule.prepare:
-                chosen = {path: g for path, g in gradients.items() if rule.acts_on(path, g.shape)}
-                gradients |= parallel_map(rule.prepare, [chosen])[0]
+                chosen = {path: reduce(np.add, g) for path, g in gradients.items() if rule.acts_on(path, g[0].shape)}
+                gradients |= {path: [g] for path, g in parallel_map(rule.prepare, [chosen])[0].items()}
         clock, tasks = (int(state["step"]), float(state["rate_scale"])), []
-        for path, gradient in gradients.items():
-            rules = [rule for rule in self.rules if rule.acts_on(path, gradient.shape)]
+        for path, terms in gradients.items():
+            rules = [rule for rule in self.rules if not rule.selectors or rule.acts_on(path, terms[0].shape)]
             if rules:
-                places = [(new_params, path), *((new_state, f"{slot}.{path}") for r in rules for slot in r.slots)]
-                if missing := [name for table, name in places if name not in table]:
-                    raise InputError(f"the state has no {missing[0]}; make it with this optimizer's init")
-                tasks += _tasks(rules, clock, gradient, places)
+                slots = [f"{slot}.{path}" for rule in rules for slot in rule.slots]
+                for slot in slots:
+                    if slot not in new_state:
+                        raise InputError(f"the state has no {slot}; make it with this optimizer's init")
+                tasks += _tasks(rules, clock, terms, [(new_params, path), *zip(repeat(new_state), slots)])
         is_small = sum(size for size, _ in tasks) < WORTH_THREADS and all(rule.elementwise for rule in self.rules)
-        parallel_map(lambda task: task[1](), sorted(tasks, key=lambda task: -task[0]), 1 if is_small else workers)
+        parallel_map(call, [task for _, task in sorted(tasks, key=itemgetter(0), reverse=True)], 1 if is_small else workers)
         return from_leaves(new_params), from_leaves(new_state | {"step": np.array(clock[0] + 1)})
 
 
-def _check_match(params: Tree, gradients: Tree) -> None:
-    for path, gradient in gradients.items():
+def _by_path(*trees: Params) -> dict[str, list[Array]]:
+    terms = defaultdict(list)
+    for tree in trees:
+        for path, gradient in leaves(tree).items():
+            terms[path].append(gradient)
+    return dict(terms)
+
+
+def _check_match(params: Tree, gradients: dict[str, list[Array]]) -> None:
+    for path, terms in gradients.items():
         param = params.get(path)
-        if param is None or (param.shape, param.dtype) != (gradient.shape, gradient.dtype):
-            expected = "no such parameter" if param is None else f"its parameter is {param.dtype} {param.shape}"
-            raise InputError(f"the gradient of {path} is {gradient.dtype} {gradient.shape}, but {expected}")
+        for term in terms:
+            if param is None or param.shape != term.shape or param.dtype != term.dtype:
+                expected = "no such parameter" if param is None else f"its parameter is {param.dtype} {param.shape}"
+                raise InputError(f"the gradient of {path} is {term.dtype} {term.shape}, but {expected}")
 
 
-def _apply(rules: list[Rule], clock: tuple[int, float], direction: Array, arrays: list[Array]) -> list[Array]:
+def _apply(rules: list[Rule], clock: tuple[int, float], terms: list[Array], arrays: list[Array]) -> list[Array]:
     """[param, *slots] -> [the change of the param, *new slots]."""
-    leaf, old, new = Leaf(arrays[0], *clock), iter(arrays[1:]), []
+    direction, leaf, new = reduce(np.add, terms), Leaf(arrays[0], *clock), []
     for rule in rules:
-        direction, *slots = rule.update(direction, leaf, *[next(old) for _ in rule.slots])
+        direction, *slots = rule.update(direction, leaf, *arrays[1 + len(new) : 1 + len(new) + len(rule.slots)])
         new += slots
     return [direction, *new]
 
 
 def _tasks(
-    rules: list[Rule], clock: tuple[int, float], gradient: Array, places: list[tuple[dict[str, Any], str]]
+    rules: list[Rule], clock: tuple[int, float], terms: list[Array], places: list[tuple[dict[str, Any], str]]
 ) -> list[tuple[int, Callable[[], None]]]:
     """Independent pieces of work, with their sizes, that put one leaf's new param and slots in their places."""
-    old = [table[name] for table, name in places]
+    gradient, old = terms[0], [table[name] for table, name in places]
     if gradient.size > LARGE and all(rule.elementwise for rule in rules):
         new = [np.empty_like(gradient) for _ in places]
         for (table, name), array in zip(places, new, strict=True):
             table[name] = array
         order = memory_order(new[0])
-        flat = [array.transpose(order).reshape(-1) for array in (gradient, *old, *new)]
+        flat = [[array.transpose(order).reshape(-1) for array in arrays] for arrays in (terms, old, new)]
 
         def update_block(block: slice) -> None:
-            part, *parts = (array[block] for array in flat)
-            change, *slots = _apply(rules, clock, part, parts[: len(old)])
-            np.add(parts[0], change, out=parts[len(old)])
-            for target, slot in zip(parts[len(old) + 1 :], slots, strict=True):
+            parts, before, after = ([array[block] for array in arrays] for arrays in flat)
+            change, *slots = _apply(rules, clock, parts, before)
+            np.add(before[0], change, out=after[0])
+            for target, slot in zip(after[1:], slots, strict=True):
                 target[...] = slot
 
         return [(block.stop - block.start, partial(update_block, block)) for block in bands(gradient.size, BLOCK)]
 
     def update_whole() -> None:
         alike = [array if array.strides == gradient.strides else ordered_like(gradient, array) for array in old]
-        change, *slots = _apply(rules, clock, gradient, alike)
+        change, *slots = _apply(rules, clock, terms, alike)
         for (table, name), array in zip(places, (alike[0] + change, *slots), strict=True):
             table[name] = np.asarray(array)
 

@@ -17,9 +17,7 @@ from fnnet.op import Cache, Layer, Op, Params, run_layer, walk
 from fnnet.optim import Optimizer
 from fnnet.threads import parallel_map
 from fnnet.training.shards import for_training
-from fnnet.trees import Tree, count, from_leaves, leaves
-
-WORTH_THREADS = 1 << 22  # fewer gradient values than this are added up on one thread
+from fnnet.trees import Tree
 
 
 class TrainState(NamedTuple):
@@ -75,21 +73,11 @@ def _step(
         return _Shard(model.param_grads(cache, dout), tally(value, out, labels[rows]), pooled_cache(model, [cache]))
 
     done = parallel_map(run, list(enumerate(for_training(images.shape, shards))), workers)
-    grads = _total([shard.grads for shard in done], workers)
-    params, opt_state = optimizer.step(state.params, state.opt_state, grads, workers=workers)
+    params, opt_state = optimizer.step(state.params, state.opt_state, *(shard.grads for shard in done), workers=workers)
     if model.track:
         params = model.track(params, pooled_cache(model, [shard.statistics for shard in done]))
     totals = reduce(Tally.plus, (shard.tally for shard in done), state.tally)
     return TrainState(params, opt_state, state.key, state.step + 1, totals)
-
-
-def _total(trees: list[Params], workers: int | None) -> Params:
-    """The sum, always in the order of the shards."""
-    flat = [leaves(tree) for tree in trees]
-    paths = list(flat[0])
-    workers = workers if count(flat[0]) >= WORTH_THREADS else 1
-    sums = parallel_map(lambda path: reduce(np.add, (tree[path] for tree in flat)), paths, workers)
-    return from_leaves(dict(zip(paths, sums, strict=True)))
 
 
 def _diverged(model: Op, state: TrainState, images: Array, value: np.floating) -> DivergedError:
