@@ -1,7 +1,6 @@
 """Immutable trees: nested mappings with read-only arrays at the leaves."""
 
 from collections.abc import Callable, ItemsView, Iterator, Mapping
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,12 @@ class FrozenDict(Mapping[str, Any]):
     __slots__ = ("_items",)
 
     def __init__(self, items: Tree | None = None, /, **named: Any) -> None:
-        self._items = {name: _frozen(value) for name, value in chain((items or {}).items(), named.items())}
+        self._items = own = {**(items or {}), **named}
+        for name, value in own.items():
+            if isinstance(value, np.ndarray):
+                own[name] = read_only(value)
+            elif type(value) is not FrozenDict and isinstance(value, BRANCHES):
+                own[name] = FrozenDict(value)
 
     def __getitem__(self, name: str) -> Any:
         return self._items[name]
@@ -63,14 +67,6 @@ def _unpickle(items: dict[str, Any], orders: dict[str, tuple[int, ...]]) -> Froz
 
 
 BRANCHES = (dict, FrozenDict, Mapping)  # the abstract class is slow to test for, so it comes last
-
-
-def _frozen(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return read_only(value)
-    return FrozenDict(value) if type(value) is not FrozenDict and isinstance(value, BRANCHES) else value
-
-
 EMPTY = FrozenDict()
 
 

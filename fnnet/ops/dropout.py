@@ -22,7 +22,8 @@ def forward(
     if key is None or rate == 0:
         return (x, 1.0) if inverted else (x * keep, keep)
     mask = key.generator().random(x.shape, np.float32) >= rate
-    factor = (to_nchw(to_hwnc(mask)) if x.ndim == 4 else mask) * x.dtype.type(1 / keep if inverted else 1)
+    mask = to_nchw(to_hwnc(mask)) if x.ndim == 4 else mask
+    factor = mask * x.dtype.type(1 / keep) if inverted else mask
     return x * factor, factor
 
 
