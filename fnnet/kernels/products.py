@@ -5,6 +5,8 @@ first. For a long, thin product those copies cost more than the arithmetic. So s
 of small ones, which is still one call to NumPy. Without the in-place code, parts that fit the cache are best.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fnnet.kernels.recording import Recorder
@@ -15,21 +17,32 @@ from fnnet.trees import read_only
 IN_PLACE_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
 IN_PLACE = 1_000_000  # the most multiply-adds in a product that those kernels do in place
 IN_CACHE = 4_000_000
-STAGGER = 16  # values between the rows of a temporary. Rows a power of two apart compete for one set of the cache
-REREAD = 160_000  # a matrix of this size stays in the cache, so even four rows at a time may go through it
 THIN = 32  # the fewest rows or columns that are worth a product of their own
+REREAD = 160_000  # a matrix of up to this size stays in the cache, so it may meet as few as four rows at a time
+STAGGER = 16  # values between the rows of a temporary. Rows a power of two apart compete for one set of the cache
 
 
-def _parts(length: int, cost: int) -> int:
-    """Into how many equal parts to cut an axis, each of whose items costs `cost` multiply-adds."""
-    in_place = blas_kernel() in IN_PLACE_KERNELS
-    fewest = max(1, -(-length * cost // (IN_PLACE if in_place else IN_CACHE)))
-    most = min(8 * fewest, length // (THIN if in_place else 8 * THIN))
-    return next((parts for parts in range(fewest, most + 1) if length % parts == 0), 1)
+class Stack(NamedTuple):
+    """A span of an axis, in equal parts."""
+
+    span: slice
+    parts: int
+
+    def of_rows(self, a: Array) -> Array:
+        """(..., rows, columns) -> a view as (..., parts, rows of a part, columns)."""
+        *stack, rows, columns = (a := a[..., self.span, :]).shape
+        return a.reshape(*stack, self.parts, rows // self.parts, columns)
 
 
-def _cut(a: Array, parts: int) -> Array:
-    return a.reshape(*a.shape[:-2], parts, a.shape[-2] // parts, a.shape[-1])
+def _stacks(length: int, cost: int, unit: int, thin: int = THIN) -> list[Stack]:
+    """Cuts an axis whose items cost `cost` multiply-adds each into multiples of `unit`, and perhaps a remainder."""
+    limit, thin = (IN_PLACE, thin) if blas_kernel() in IN_PLACE_KERNELS else (IN_CACHE, max(thin, 8 * THIN))
+    most = limit // max(1, cost) // unit * unit
+    if length * cost <= limit or most < thin:
+        return [Stack(slice(None), 1)]
+    size = next((n for n in range(most, max(thin, most // 4) - 1, -unit) if length % n == 0), most)
+    parts, rest = divmod(length, size)
+    return [Stack(slice(length - rest), parts), Stack(slice(length - rest, None), 1)][: 2 if rest else 1]
 
 
 def _matmul(r: Recorder, a: Array, b: Array, out: Array) -> None:
@@ -40,17 +53,16 @@ def _matmul(r: Recorder, a: Array, b: Array, out: Array) -> None:
 
 def tall(r: Recorder, a: Array, b: Array, out: Array) -> None:
     """out = a @ b, where `a` has many rows."""
-    rows, size = a.shape[-2], b.shape[-2] * b.shape[-1]
-    parts = _parts(rows, size)
-    if parts == 1 and blas_kernel() in IN_PLACE_KERNELS and size <= REREAD and rows * size > IN_PLACE and a.strides[-1] == a.itemsize:
-        parts = rows // next((n for n in range(THIN, 0, -4) if rows % n == 0 and n * size <= IN_PLACE), rows)
-    _matmul(r, _cut(a, parts), b[..., None, :, :], _cut(out, parts))
+    size = b.shape[-2] * b.shape[-1]
+    for stack in _stacks(a.shape[-2], size, 4, 4 if size <= REREAD and a.strides[-1] == a.itemsize else THIN):
+        _matmul(r, stack.of_rows(a), b[..., None, :, :], stack.of_rows(out))
 
 
 def wide(r: Recorder, matrix: Array, b: Array, out: Array, adds: bool = False) -> None:
     """out = matrix @ b, or out += that, where `b` has many columns."""
-    parts, product = _parts(b.shape[-1], matrix.size), r.blank(out.shape) if adds else out
-    _matmul(r, matrix, _cut(b.mT, parts).mT, _cut(product.mT, parts).mT)
+    product = r.blank(out.shape) if adds else out
+    for stack in _stacks(b.shape[-1], matrix.size, 16):
+        _matmul(r, matrix, stack.of_rows(b.mT).mT, stack.of_rows(product.mT).mT)
     if adds:
         r.call(np.add, out, product, out)
 
@@ -59,12 +71,13 @@ def inner(r: Recorder, a: Array, b: Array, out: Array) -> None:
     """out = aᵀ @ b, where both have many rows. If they have a first axis that `out` lacks, it is summed over."""
     a, b = (a, b) if a.ndim > out.ndim else (a[None], b[None])
     (rows, left), right = a.shape[-2:], b.shape[-1]
-    parts = _parts(rows, left * right)
-    parts = parts if rows // parts >= 4 * min(left, right) else 1  # few partial results to add up
+    stacks = _stacks(rows, left * right, 4, max(THIN, 4 * min(left, right)))  # few partial results to add up
+    parts = sum(stack.parts for stack in stacks)
     if len(a) * parts == 1:
         return tall(r, a[0].mT, b[0], out)
     partial = r.blank((*a.shape[:-2], parts, left, right))
-    _matmul(r, _cut(a, parts).mT, _cut(b, parts), partial)
+    for stack, results in zip(stacks, np.split(partial, [stacks[0].parts], axis=-3), strict=False):
+        _matmul(r, stack.of_rows(a).mT, stack.of_rows(b), results)
     r.call(np.add.reduce, partial, (0, -3), None, out)
 
 
