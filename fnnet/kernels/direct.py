@@ -17,6 +17,7 @@ from fnnet.layout import Array, Shape
 FEW = 16  # fewer channels than this in a group go by planes
 CACHED = 1 << 20  # values in a band's patch matrix, unless the filters are larger
 SHORT = 256  # with no more outputs for each channel than this, the bias is added as it is
+CLASH = 512  # bytes: values a multiple of this apart compete for a few sets of the cache
 MOVE = 20  # in multiply-adds: copying a value into a patch
 
 
@@ -42,19 +43,31 @@ def _interior(job: Convolution, stored: Array) -> Array:
     return job.window.unpad(stored.transpose(1, 2, 3, 0) if job.depth < FEW else stored)
 
 
+def arranged(job: Convolution, x: Array) -> Array:
+    """(H, W, N, C) maps with any strides, as `forward` and `backward` read them: contiguous, or as padded planes."""
+    if job.depth >= FEW:
+        return np.ascontiguousarray(x)
+    if x.strides[2] % CLASH == 0:  # gathering from samples this far apart is slow, so first move them further apart
+        samples = x.transpose(2, 3, 0, 1)
+        spaced = np.empty((len(samples), samples[0].size + STAGGER), x.dtype)[:, STAGGER:].reshape(samples.shape)
+        spaced[...] = samples
+        x = spaced.transpose(2, 3, 0, 1)
+    planes = np.zeros(_stored_shape(job), x.dtype)
+    _interior(job, planes)[...] = x
+    return planes
+
+
+def _arranged_shape(job: Convolution) -> Shape:
+    return _stored_shape(job) if job.depth < FEW else job.shape
+
+
 def _padded(r: Recorder, job: Convolution, x: Array) -> Array:
-    if job.depth >= FEW and job.window.padding == (0, 0):
+    if x.shape == _stored_shape(job):
         return x
     stored = r.blank(_stored_shape(job))
-    if job.window.padding != (0, 0):
-        r.call(np.ndarray.fill, stored, 0)
+    r.call(np.ndarray.fill, stored, 0)
     r.call(np.copyto, _interior(job, stored), x)
     return stored
-
-
-def _readable(job: Convolution, x: Array) -> Array:
-    """`_padded` copies maps with any strides. Where it makes no copy, they must be contiguous."""
-    return np.ascontiguousarray(x) if job.depth >= FEW and job.window.padding == (0, 0) else x
 
 
 def _windows(job: Convolution, stored: Array, rows: slice) -> Array:
@@ -93,7 +106,7 @@ def _matrices(job: Convolution, a: Array, *parts: int) -> Array:
 
 @lru_cache(maxsize=256)
 def _forward(job: Convolution, dtype: np.dtype) -> Recording:
-    r = Recorder(dtype, job.shape, job.filters_shape, (job.channels,), job.out_shape)
+    r = Recorder(dtype, _arranged_shape(job), job.filters_shape, (job.channels,), job.out_shape)
     x, filters, bias, out = r.arguments
     padded, biases = _padded(r, job, x), bias
     if out.size > SHORT * job.channels:  # NumPy broadcasts a long row much faster than a short one
@@ -107,7 +120,7 @@ def _forward(job: Convolution, dtype: np.dtype) -> Recording:
 
 @lru_cache(maxsize=256)
 def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
-    r = Recorder(dtype, job.shape, job.filters_shape, job.out_shape, _stored_shape(job), job.filters_shape, (job.channels,))
+    r = Recorder(dtype, _arranged_shape(job), job.filters_shape, job.out_shape, _stored_shape(job), job.filters_shape, (job.channels,))
     x, filters, dout, dpadded, dfilters, dbias = r.arguments
     taps, dtaps = by_tap(filters), by_tap(dfilters)
     padded, sums = _padded(r, job, x), r.blank(job.out_shape[2:])
@@ -145,7 +158,7 @@ def _add_to_windows(
 def forward(job: Convolution, filters: Array, bias: Array, x: Array) -> Array:
     """Contiguous (kh, kw, C / groups, O) filters on (H, W, N, C) maps -> (H', W', N, O)."""
     out = empty(job.out_shape, x.dtype)
-    replay(_forward(job, x.dtype), _readable(job, x), filters, bias, out)
+    replay(_forward(job, x.dtype), x, filters, bias, out)
     return out
 
 
@@ -153,5 +166,5 @@ def backward(job: Convolution, filters: Array, x: Array, dout: Array, wants_dx: 
     """The gradients by x (blank unless wanted), the filters and the bias."""
     dpadded = (np.zeros if wants_dx else np.empty)(_stored_shape(job), x.dtype)
     dfilters, dbias = empty(filters.shape, x.dtype), np.empty(job.channels, x.dtype)
-    replay(_backward(job, x.dtype, wants_dx), _readable(job, x), filters, dout, dpadded, dfilters, dbias)
+    replay(_backward(job, x.dtype, wants_dx), x, filters, dout, dpadded, dfilters, dbias)
     return _interior(job, dpadded), dfilters, dbias

@@ -18,7 +18,7 @@ IN_PLACE_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")
 IN_PLACE = 1_000_000  # the most multiply-adds in a product that those kernels do in place
 IN_CACHE = 4_000_000
 THIN = 32  # the fewest rows or columns that are worth a product of their own
-REREAD = 160_000  # a matrix of up to this size stays in the cache, so it may meet as few as four rows at a time
+REREAD = 160_000  # a matrix of up to this size stays in the cache: a few rows may meet it four at a time, uncopied
 STAGGER = 16  # values between the rows of a temporary. Rows a power of two apart compete for one set of the cache
 
 
@@ -53,8 +53,9 @@ def _matmul(r: Recorder, a: Array, b: Array, out: Array) -> None:
 
 def tall(r: Recorder, a: Array, b: Array, out: Array) -> None:
     """out = a @ b, where `a` has many rows."""
-    size = b.shape[-2] * b.shape[-1]
-    for stack in _stacks(a.shape[-2], size, 4, 4 if size <= REREAD and a.strides[-1] == a.itemsize else THIN):
+    rows, size = a.shape[-2], b.shape[-2] * b.shape[-1]
+    rereads = size <= REREAD and rows <= 4 * THIN and a.strides[-1] == a.itemsize
+    for stack in _stacks(rows, size, 4, 4 if rereads else THIN):
         _matmul(r, stack.of_rows(a), b[..., None, :, :], stack.of_rows(out))
 
 

@@ -48,7 +48,7 @@ def cost(job: Convolution, tile: Pair | None = None) -> float:
 def _best_tile(job: Convolution) -> Pair:
     """The tile that costs least. It is at least as long as the overlap, so that only neighbours share pixels."""
     kernel = [-(-taps // stride) for taps, stride in zip(job.window.kernel, job.window.stride, strict=True)]
-    rows, columns = (range(max(1, taps - 1), MOST_POINTS - taps + 2) for taps in kernel)
+    rows, columns = (range(max(2, taps - 1), MOST_POINTS - taps + 2) for taps in kernel)
     tiles = [(r, c) for r in rows for c in columns if r + c + sum(kernel) - 2 <= MOST_ON_BOTH_AXES]
     return min(tiles, key=lambda tile: cost(job, tile))
 
@@ -62,7 +62,7 @@ def _bands(job: Convolution, dtype: np.dtype) -> list[tuple[Tiling, Tiling]]:
     tile, axes, (_, stride, padding, _) = _best_tile(job), _axes(job), job.window
     down, across = counts = [-(-job.out_shape[i] // tile[i]) for i in (0, 1)]
     points, row = len(axes[0].inputs) * len(axes[1].inputs), across * job.shape[2]
-    most = max(CACHED // (points * row * max(job.shape[3], job.channels)), -(-FEWEST_ROWS // row))
+    most = max(CACHED // (points * row * max(job.shape[3], job.channels)), -(-max(FEWEST_ROWS, min(job.depth, job.channels)) // row))
     return [
         (
             tuple(Axis(axes[i].inputs.astype(dtype), tiles[i], counts[i], tile[i] * stride[i], padding[i]) for i in (0, 1)),
@@ -135,15 +135,20 @@ def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
     return r.finish()
 
 
+def arranged(job: Convolution, x: Array) -> Array:
+    """(H, W, N, C) maps with any strides, as `forward` and `backward` read them."""
+    return np.ascontiguousarray(x)
+
+
 def forward(job: Convolution, filters: Array, bias: Array, x: Array) -> Array:
     """Contiguous (kh, kw, C / groups, O) filters on (H, W, N, C) maps -> (H', W', N, O)."""
     out = empty(job.out_shape, x.dtype)
-    replay(_forward(job, x.dtype), np.ascontiguousarray(x), filters, bias, out)
+    replay(_forward(job, x.dtype), x, filters, bias, out)
     return out
 
 
 def backward(job: Convolution, filters: Array, x: Array, dout: Array, wants_dx: bool) -> tuple[Array, Array, Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
     dx, dfilters, dbias = empty(job.shape, x.dtype), empty(filters.shape, x.dtype), np.empty(job.channels, x.dtype)
-    replay(_backward(job, x.dtype, wants_dx), np.ascontiguousarray(x), filters, dout, dx, dfilters, dbias)
+    replay(_backward(job, x.dtype, wants_dx), x, filters, dout, dx, dfilters, dbias)
     return dx, dfilters, dbias

@@ -35,9 +35,9 @@ def forward(
 ) -> tuple[Array, Cache]:
     """(N, C, H, W) -> (N, channels, H', W')."""
     job, chosen = plan(channels, window, groups, algorithm, x.shape)
-    weight = parameter(params, "weight", (channels, job.depth, *window.kernel), x)
-    filters, maps = np.ascontiguousarray(weight.transpose(2, 3, 1, 0)), x.transpose(2, 3, 0, 1)
-    out = KERNELS[chosen].forward(job, filters, parameter(params, "bias", (channels,), x), maps)
+    kernel, weight = KERNELS[chosen], parameter(params, "weight", (channels, job.depth, *window.kernel), x)
+    filters, maps = np.ascontiguousarray(weight.transpose(2, 3, 1, 0)), kernel.arranged(job, x.transpose(2, 3, 0, 1))
+    out = kernel.forward(job, filters, parameter(params, "bias", (channels,), x), maps)
     return to_nchw(out), Cache(chosen, job, filters, maps)
 
 
