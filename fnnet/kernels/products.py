@@ -19,6 +19,7 @@ IN_PLACE = 1_000_000  # the most multiply-adds in a product that those kernels d
 IN_CACHE = 4_000_000
 THIN = 32  # the fewest rows or columns that are worth a product of their own
 REREAD = 160_000  # a matrix of up to this size stays in the cache: a few rows may meet it four at a time, uncopied
+LONGEST_SUM = 512  # BLAS may add the terms of a small product one by one, and rounding grows with their number
 STAGGER = 16  # values between the rows of a temporary. Rows a power of two apart compete for one set of the cache
 
 
@@ -34,11 +35,11 @@ class Stack(NamedTuple):
         return a.reshape(*stack, self.parts, rows // self.parts, columns)
 
 
-def _stacks(length: int, cost: int, unit: int, thin: int = THIN) -> list[Stack]:
+def _stacks(length: int, cost: int, unit: int, thin: int = THIN, longest: int = IN_CACHE) -> list[Stack]:
     """Cuts an axis whose items cost `cost` multiply-adds each into multiples of `unit`, and perhaps a remainder."""
     limit, thin = (IN_PLACE, thin) if blas_kernel() in IN_PLACE_KERNELS else (IN_CACHE, max(thin, 8 * THIN))
-    most = limit // max(1, cost) // unit * unit
-    if length * cost <= limit or most < thin:
+    most = min(longest, limit // max(1, cost))
+    if length <= most or (most := most // unit * unit) < thin:
         return [Stack(slice(None), 1)]
     size = next((n for n in range(most, max(thin, most // 4) - 1, -unit) if length % n == 0), most)
     parts, rest = divmod(length, size)
@@ -72,7 +73,7 @@ def inner(r: Recorder, a: Array, b: Array, out: Array) -> None:
     """out = aᵀ @ b, where both have many rows. If they have a first axis that `out` lacks, it is summed over."""
     a, b = (a, b) if a.ndim > out.ndim else (a[None], b[None])
     (rows, left), right = a.shape[-2:], b.shape[-1]
-    stacks = _stacks(rows, left * right, 4, max(THIN, 4 * min(left, right)))  # few partial results to add up
+    stacks = _stacks(rows, left * right, 4, max(THIN, 4 * min(left, right)), LONGEST_SUM)  # few partial results
     parts = sum(stack.parts for stack in stacks)
     if len(a) * parts == 1:
         return tall(r, a[0].mT, b[0], out)

@@ -18,11 +18,13 @@ import numpy as np
 
 from fnnet.layout import Array
 
-# Spread evenly around 0, 1 and infinity, which keeps rounding low. The last point is always infinity.
-POINTS = (1, 0, -1, 2, -0.5, 0.5, -2)
-NINE_POINTS = (1, -1, 0.25, -0.25, 0.625, -0.625, 2, -2)
-MOST_POINTS = 9
-MOST_ON_BOTH_AXES = 16  # rounding grows geometrically with the points; up to here float32 stays well within 2e-5
+# For each number of points, all but the last, which is infinity. The longer lists come from minimising `growth`.
+POINTS = {count: (1, 0, -1, 2, -0.5, 0.5, -2)[: count - 1] for count in (1, 2, 3, 4, 5, 6, 8)} | {
+    7: (1, -1, 0.25, -0.25, 1.75, -1.75),
+    9: (1, -1, 0.25, -0.25, 0.6875, -0.6875, 2.25, -2.25),
+    10: (1, 0.75, 0.3125, -0.0625, -0.5, -0.875, -1.375, 2.0625, -2.875),
+}
+MOST_POINTS = max(POINTS)
 
 
 class Matrices(NamedTuple):
@@ -35,8 +37,7 @@ class Matrices(NamedTuple):
 
 def _vandermonde(points: int, terms: int) -> Array:
     """Evaluates a polynomial of `terms` coefficients at the points. At infinity that is the leading coefficient."""
-    finite = NINE_POINTS if points == 9 else POINTS[: points - 1]
-    return np.vstack([np.vander(np.array(finite, float), terms, increasing=True), np.eye(terms)[-1]])
+    return np.vstack([np.vander(np.array(POINTS[points], float), terms, increasing=True), np.eye(terms)[-1]])
 
 
 def _phase(tile: int, pixels: Array, taps: Array) -> Matrices:
@@ -53,3 +54,10 @@ def matrices(tile: int, taps: int, stride: int) -> Matrices:
     all_pixels, all_taps = np.eye((tile - 1) * stride + taps), np.eye(taps)
     phases = [_phase(tile, all_pixels[first::stride], all_taps[first::stride]) for first in range(stride)]
     return Matrices(*map(np.vstack, zip(*phases, strict=True)))
+
+
+@cache
+def growth(tile: int, taps: int, stride: int) -> float:
+    """How many times larger the values at the points are than the outputs, and so their rounding errors."""
+    squares = np.prod([(matrix**2).sum(axis=1) for matrix in matrices(tile, taps, stride)], axis=0)
+    return float(np.sqrt(squares.sum() / (tile * taps)))

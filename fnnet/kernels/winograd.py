@@ -8,26 +8,28 @@ Transformed values are several times the size of the originals. So they are made
 points at a time, used while they are in the cache, and made again in backward instead of being kept.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
-from fnnet.kernels.products import by_group, by_tap, column_sums, flat, inner, staggered, tall, wide
+from fnnet.kernels.products import LONGEST_SUM, by_group, by_tap, column_sums, flat, inner, staggered, tall, wide
 from fnnet.kernels.recording import Recorder, Recording, empty, replay
 from fnnet.kernels.tiles import Axis, Tiling, at_points, collect, spread
-from fnnet.kernels.toom_cook import MOST_ON_BOTH_AXES, MOST_POINTS, Matrices, matrices
+from fnnet.kernels.toom_cook import MOST_POINTS, Matrices, growth, matrices
 from fnnet.kernels.windows import Convolution, Window, bands
 from fnnet.layout import Array, Pair
 from fnnet.trees import read_only
 
 LONGEST_KERNEL = 5
 CACHED = 1 << 19  # values in a band of tiles or a block of filters, if the two limits below allow
-BLOCK=1<<19
-FILTER=24
 FEWEST_POINTS = 16  # in a block
-FEWEST_ROWS = 64  # tiles * N in a band, so that transforming the filters for it pays
+FEWEST_ROWS = 64  # tiles * N in a band, so that transforming the filters for it pays; with more channels, as many
 MOVE, CALLS = 24, 2e6  # in multiply-adds: moving a value through a transform, and the fixed cost of the many calls
+SPAN=16
+MOST_ERROR = 1.1e-5  # relative, in norm, as `_error` estimates it
 
 
 def fits(window: Window) -> bool:
@@ -38,44 +40,63 @@ def fits(window: Window) -> bool:
 
 def cost(job: Convolution, tile: Pair | None = None) -> float:
     """An estimate of the time, in multiply-adds."""
-    (rows, columns, batch, channels), window, tile = job.out_shape, job.window, tile or _best_tile(job)
-    down, across = ((tile[axis] - 1) * window.stride[axis] + window.kernel[axis] for axis in (0, 1))
-    samples, pairs = -(-rows // tile[0]) * -(-columns // tile[1]) * batch, job.depth * channels
-    moves = max(MOVE, MOVE * (down + across) / MOST_ON_BOTH_AXES)
-    return down * across * (samples * (pairs + moves * job.shape[3] + MOVE * channels) + FILTER * pairs) + CALLS
+    (_, _, batch, channels), tile = job.out_shape, tile or _best_tile(job)
+    down, across = _points(job, tile)
+    samples, pairs = math.prod(_counts(job, tile)) * batch, job.depth * channels
+    move = MOVE * max(1, (down + across) / SPAN)
+    return down * across * (samples * (pairs + move * (job.shape[3] + channels)) + MOVE * pairs) + CALLS
 
 
+def _error(job: Convolution, tile: Pair) -> float:
+    """An estimate for float32. It grows with the terms that a product sums; the constants are fitted."""
+    rows = _band_height(job, tile) * _counts(job, tile)[1] * job.shape[2]
+    terms = max(job.depth, job.channels // job.groups, min(rows, LONGEST_SUM))
+    return math.prod(map(growth, tile, job.window.kernel, job.window.stride)) * 1.5e-8 * math.sqrt(40 + terms)
+
+
+@lru_cache(maxsize=256)
 def _best_tile(job: Convolution) -> Pair:
-    """The tile that costs least. It is at least as long as the overlap, so that only neighbours share pixels."""
-    kernel = [-(-taps // stride) for taps, stride in zip(job.window.kernel, job.window.stride, strict=True)]
-    rows, columns = (range(max(2, taps - 1), MOST_POINTS - taps + 2) for taps in kernel)
-    tiles = [(r, c) for r in rows for c in columns if r + c + sum(kernel) - 2 <= MOST_ON_BOTH_AXES]
-    return min(tiles, key=lambda tile: cost(job, tile))
+    """The cheapest tile that is exact enough. It is as long as the overlap, so that only neighbours share pixels."""
+    longest = (-(-taps // stride) for taps, stride in zip(job.window.kernel, job.window.stride, strict=True))
+    rows, columns = (range(max(2, taps - 1), MOST_POINTS - taps + 2) for taps in longest)
+    return min(product(rows, columns), key=lambda tile: (max(MOST_ERROR, _error(job, tile)), cost(job, tile)))
+
+
+def _points(job: Convolution, tile: Pair) -> list[int]:
+    return [(tile[axis] - 1) * job.window.stride[axis] + job.window.kernel[axis] for axis in (0, 1)]
+
+
+def _counts(job: Convolution, tile: Pair) -> list[int]:
+    return [-(-job.out_shape[axis] // tile[axis]) for axis in (0, 1)]
+
+
+def _band_height(job: Convolution, tile: Pair) -> int:
+    """The most tile rows in a band."""
+    (down, across), (_, _, batch, inputs) = _counts(job, tile), job.shape
+    fit = CACHED // (math.prod(_points(job, tile)) * across * batch * max(inputs, job.channels))
+    return min(down, max(fit, -(-max(FEWEST_ROWS, min(job.depth, job.channels)) // (across * batch))))
 
 
 def _axes(job: Convolution) -> list[Matrices]:
     return list(map(matrices, _best_tile(job), job.window.kernel, job.window.stride))
 
 
-def _bands(job: Convolution, dtype: np.dtype) -> list[tuple[Tiling, Tiling]]:
+def _bands(job: Convolution, dtype: np.dtype) -> Iterator[tuple[Tiling, Tiling]]:
     """For each band of tile rows, the tilings of its input and its output."""
     tile, axes, (_, stride, padding, _) = _best_tile(job), _axes(job), job.window
-    down, across = counts = [-(-job.out_shape[i] // tile[i]) for i in (0, 1)]
-    points, row = len(axes[0].inputs) * len(axes[1].inputs), across * job.shape[2]
-    most = max(CACHED // (points * row * max(job.shape[3], job.channels)), -(-max(FEWEST_ROWS, min(job.depth, job.channels)) // row))
-    return [
-        (
+    down, across = counts = _counts(job, tile)
+    for rows in bands(down, _band_height(job, tile)):
+        tiles = (range(down)[rows], range(across))
+        yield (
             tuple(Axis(axes[i].inputs.astype(dtype), tiles[i], counts[i], tile[i] * stride[i], padding[i]) for i in (0, 1)),
             tuple(Axis(axes[i].outputs.astype(dtype), tiles[i], counts[i], tile[i], 0) for i in (0, 1)),
         )
-        for tiles in [(range(down)[rows], range(across)) for rows in bands(down, most)]
-    ]
 
 
 def _blocks(job: Convolution, dtype: np.dtype) -> list[tuple[slice, Array]]:
     """Each block of points, and the matrix that evaluates a filter's kh * kw taps at them."""
     transform = read_only(np.kron(*(axis.filters for axis in _axes(job))).astype(dtype))
-    most = max(FEWEST_POINTS, BLOCK // (job.depth * job.channels))
+    most = max(FEWEST_POINTS, CACHED // (job.depth * job.channels))
     return [(points, transform[points]) for points in bands(len(transform), most)]
 
 
