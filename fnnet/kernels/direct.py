@@ -29,7 +29,12 @@ def cost(job: Convolution) -> float:
 
 def _bands(job: Convolution) -> list[slice]:
     rows, columns, batch, channels = job.out_shape
-    return bands(rows, max(CACHED, 4 * job.patch * channels) // (columns * batch * job.groups * job.patch))
+    copied = job.patch // job.window.kernel[0] * job.window.stride[0] if _shares_rows(job) else job.patch
+    return bands(rows, max(CACHED, 4 * job.patch * channels) // (columns * batch * job.groups * copied))
+
+
+def _shares_rows(job: Convolution) -> bool:
+    return job.depth < FEW and job.window.dilation[0] == 1 and job.window.stride[0] < job.window.kernel[0]
 
 
 def _stored_shape(job: Convolution) -> Shape:
@@ -85,8 +90,8 @@ def _patches(r: Recorder, job: Convolution, stored: Array, rows: slice) -> Array
         if not windows.flags.c_contiguous:  # those of a 1×1 kernel may be
             r.call(np.copyto, copy := r.blank(windows.shape), windows)
         return copy.reshape(1, job.groups, -1, job.patch)
-    (taps, across), (stride, sideways), _, (dilation, _) = window = job.window
-    if dilation == 1 and stride < taps:
+    (taps, across), (stride, sideways), _, _ = window = job.window
+    if _shares_rows(job):
         one_row = job._replace(window=window._replace(kernel=(1, across), stride=(1, sideways)))
         windows = _windows(one_row, stored, slice(rows.start * stride, (rows.stop - 1) * stride + taps))
     else:

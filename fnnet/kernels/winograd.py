@@ -27,8 +27,7 @@ LONGEST_KERNEL = 5
 CACHED = 1 << 19  # values in a band of tiles or a block of filters, if the two limits below allow
 FEWEST_POINTS = 16  # in a block
 FEWEST_ROWS = 64  # tiles * N in a band, so that transforming the filters for it pays; with more channels, as many
-MOVE, CALLS = 24, 2e6  # in multiply-adds: moving a value through a transform, and the fixed cost of the many calls
-SPAN=16
+MOVE, CALLS = 24, 1e6  # in multiply-adds: moving a value through a transform, and the fixed cost of the many calls
 MOST_ERROR = 1.1e-5  # relative, in norm, as `_error` estimates it
 
 
@@ -43,8 +42,8 @@ def cost(job: Convolution, tile: Pair | None = None) -> float:
     (_, _, batch, channels), tile = job.out_shape, tile or _best_tile(job)
     down, across = _points(job, tile)
     samples, pairs = math.prod(_counts(job, tile)) * batch, job.depth * channels
-    move = MOVE * max(1, (down + across) / SPAN)
-    return down * across * (samples * (pairs + move * (job.shape[3] + channels)) + MOVE * pairs) + CALLS
+    transforms = (down + across) * job.shape[3] + MOVE * channels
+    return down * across * (samples * (pairs + transforms) + MOVE * pairs) + CALLS
 
 
 def _error(job: Convolution, tile: Pair) -> float:
