@@ -192,11 +192,14 @@ def walk(op: Op, params: Params, visit: Callable[[Layer, Any], Any], x: Any, nam
     """
     if op.kind not in COMBINATORS:
         return visit(Layer(name, op, params), x)
-    inputs, prefix = x, f"{name}." if name else ""
-    for index, (child, inner) in enumerate(op.children.items()):
-        is_branch = op.kind == "residual" and index > 0
-        out = walk(inner, params.get(child, EMPTY), visit, inputs if is_branch else x, prefix + child)
-        x = x + out if is_branch else out
+    prefix = f"{name}." if name else ""
+    if op.kind == "residual":
+        body, shortcut = (
+            walk(o, params.get(child, EMPTY), visit, x, prefix + child) for child, o in op.children.items()
+        )
+        return body + shortcut
+    for child, inner in op.children.items():
+        x = walk(inner, params.get(child, EMPTY), visit, x, prefix + child)
     return x
 
 

@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,13 +30,17 @@ def _blas() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def _set_threads(library: Any, threads: int) -> None:
-    """Recent threadpoolctl ignores all threads but the first that set a limit, until it is told to forget that one."""
-    if library.get_num_threads() != threads:
-        forget = getattr(library, "clear_controlling_thread", lambda force: None)
-        forget(force=True)
-        library.set_num_threads(threads)
-        forget(force=True)
+def _limit_blas(limits: list[int] | None = None) -> list[int]:
+    """Sets each library's threads, to one by default, and returns how many they had."""
+    before = [library.get_num_threads() for library in _blas()]
+    for library, had, threads in zip(_blas(), before, limits or repeat(1), strict=False):
+        if had != threads:
+            # Recent threadpoolctl ignores all threads but the first that set a limit, until told to forget that one.
+            forget = getattr(library, "clear_controlling_thread", lambda force: None)
+            forget(force=True)
+            library.set_num_threads(threads)
+            forget(force=True)
+    return before
 
 
 class _OneBlasThread:
@@ -47,17 +52,15 @@ class _OneBlasThread:
 
     def __enter__(self) -> None:
         with self.lock:
-            if not self.callers:
-                self.before = [library.get_num_threads() for library in _blas()]
-            for library in _blas():
-                _set_threads(library, 1)
+            limits = _limit_blas()
+            self.before = self.before if self.callers else limits
             self.callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.callers -= 1
-            for library, threads in zip(_blas(), self.before, strict=True) if not self.callers else ():
-                _set_threads(library, threads)
+            if not self.callers:
+                _limit_blas(self.before)
 
 
 one_blas_thread = _OneBlasThread()
@@ -71,6 +74,27 @@ def blas_kernel() -> str:
 def cores() -> int:
     """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _start(work: Callable[[], None]) -> _thread.LockType:
+    """Starts a thread, and returns a lock that is held until its work is done. This is quicker than a `Thread`.
+
+    Linux may queue a new thread behind its parent for milliseconds, while another core is idle. So the parent sleeps
+    until the thread runs, and then wakes on a free core.
+    """
+    busy, starting = threading.Lock(), threading.Lock()
+
+    def run() -> None:
+        starting.release()
+        with one_blas_thread:
+            work()
+        busy.release()
+
+    busy.acquire()
+    starting.acquire()
+    _thread.start_new_thread(run, ())
+    starting.acquire()
+    return busy
 
 
 def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | None = None) -> list[R]:
@@ -92,20 +116,8 @@ def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | 
         except BaseException as error:
             errors[index] = error
 
-    def help_out(busy: _thread.LockType) -> None:
-        started.release()
-        with one_blas_thread:
-            work()
-        busy.release()
-
-    helpers = [threading.Lock() for _ in range(min(len(tasks), workers or cores()) - 1)] if len(tasks) > 1 else []
-    started = threading.Lock()
-    started.acquire()
     with one_blas_thread:
-        for busy in helpers:
-            busy.acquire()
-            _thread.start_new_thread(help_out, (busy,))
-            started.acquire()
+        helpers = [_start(work) for _ in range(min(len(tasks), workers or cores()) - 1)] if len(tasks) > 1 else ()
         work()
         for busy in helpers:
             busy.acquire()

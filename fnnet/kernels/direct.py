@@ -125,7 +125,15 @@ def _forward(job: Convolution, dtype: np.dtype) -> Recording:
 
 @lru_cache(maxsize=256)
 def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
-    r = Recorder(dtype, _arranged_shape(job), job.filters_shape, job.out_shape, _stored_shape(job), job.filters_shape, (job.channels,))
+    r = Recorder(
+        dtype,
+        _arranged_shape(job),
+        job.filters_shape,
+        job.out_shape,
+        _stored_shape(job),
+        job.filters_shape,
+        (job.channels,),
+    )
     x, filters, dout, dpadded, dfilters, dbias = r.arguments
     taps, dtaps = by_tap(filters), by_tap(dfilters)
     padded, sums = _padded(r, job, x), r.blank(job.out_shape[2:])

@@ -16,18 +16,18 @@ from fnnet.kernels.recording import Recorder
 from fnnet.layout import Array, Shape
 from fnnet.trees import read_only
 
-JOINED = 2_500_000  # the most multiply-adds in an axis whose tiles are joined
+JOINED = 1_500_000  # the most multiply-adds in an axis whose tiles are joined
 
 
 class Axis(NamedTuple):
     """Tile t begins at pixel t * step - padding, and spans the columns of the matrix, which has a row a point.
 
-    The map has `count` tiles on this axis, of which `tiles` are to be transformed.
+    The map has `total` tiles on this axis, of which `tiles` are to be transformed.
     """
 
     matrix: Array
     tiles: range
-    count: int
+    total: int
     step: int
     padding: int
 
@@ -58,8 +58,8 @@ def collect(r: Recorder, tiling: Tiling, values: Array, out: Array) -> None:
             for matrix, of_pixels, of_points in _runs(axis, pixels, points, first, later):
                 if matrix.size:
                     wide(r, read_only(matrix.T.copy()), of_points, of_pixels, adds)
-        end = axis.count * axis.step + overlap - axis.padding
-        if axis.tiles.stop == axis.count and end < pixels.shape[-2]:  # a stride can leave the last pixels out
+        end = axis.total * axis.step + overlap - axis.padding
+        if axis.tiles.stop == axis.total and end < pixels.shape[-2]:  # a stride can leave the last pixels out
             r.call(np.copyto, pixels[..., max(0, end) :, :], 0)
 
 
@@ -78,7 +78,7 @@ def _stages(r: Recorder, tiling: Tiling, maps: Array, values: Array) -> list[tup
 
 def _joined(axis: Axis, values: int) -> Axis:
     """The axis as one tile, with a row for each point of each old tile, if that is cheap for so many values."""
-    (points, span), count = axis.matrix.shape, axis.count
+    (points, span), count = axis.matrix.shape, axis.total
     if len(axis.tiles) < count or points * count * values > JOINED:
         return axis
     matrix = np.zeros((points, count, (count - 1) * axis.step + span), axis.matrix.dtype)

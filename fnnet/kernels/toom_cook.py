@@ -7,8 +7,8 @@ both factors at n points, multiply the n pairs of values, and interpolate. Corre
 
 which makes `tile` outputs of a `taps`-long filter from tile + taps - 1 products, instead of tile * taps.
 
-With stride s, tap i only ever meets the pixels i, i + s, i + 2s and so on. So a strided correlation is the sum of s plain
-ones, its phases, each of every s-th tap with every s-th pixel. Their points are simply listed one after another.
+With stride s, tap i only ever meets the pixels i, i + s, i + 2s and so on. So a strided correlation is the sum of s
+plain ones, its phases, each of every s-th tap with every s-th pixel. Their points are simply listed one after another.
 """
 
 from functools import cache

@@ -32,7 +32,7 @@ class Window(NamedTuple):
         return rows, columns
 
     def taps(self, x: Array, axis: int) -> Array:
-        """For each offset in the window along `axis`, a view of padded, contiguous `x` at that offset in all windows."""
+        """For each offset in the window along `axis`, a view of padded, contiguous `x` at it in every window."""
         shape, strides = _tap_layout(self, axis, x.shape, x.strides)
         return np.ndarray(shape, x.dtype, x, 0, strides)
 

@@ -87,7 +87,9 @@ def _bands(job: Convolution, dtype: np.dtype) -> Iterator[tuple[Tiling, Tiling]]
     for rows in bands(down, _band_height(job, tile)):
         tiles = (range(down)[rows], range(across))
         yield (
-            tuple(Axis(axes[i].inputs.astype(dtype), tiles[i], counts[i], tile[i] * stride[i], padding[i]) for i in (0, 1)),
+            tuple(
+                Axis(axes[i].inputs.astype(dtype), tiles[i], counts[i], tile[i] * stride[i], padding[i]) for i in (0, 1)
+            ),
             tuple(Axis(axes[i].outputs.astype(dtype), tiles[i], counts[i], tile[i], 0) for i in (0, 1)),
         )
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import repeat
+from itertools import islice, repeat
 from operator import call, itemgetter
 from typing import Any, NamedTuple
 
@@ -90,7 +90,9 @@ class Optimizer:
                         raise InputError(f"the state has no {slot}; make it with this optimizer's init")
                 tasks += _tasks(rules, clock, terms, [(new_params, path), *zip(repeat(new_state), slots)])
         is_small = sum(size for size, _ in tasks) < WORTH_THREADS and all(rule.elementwise for rule in self.rules)
-        parallel_map(call, [task for _, task in sorted(tasks, key=itemgetter(0), reverse=True)], 1 if is_small else workers)
+        parallel_map(
+            call, [task for _, task in sorted(tasks, key=itemgetter(0), reverse=True)], 1 if is_small else workers
+        )
         return from_leaves(new_params), from_leaves(new_state | {"step": np.array(clock[0] + 1)})
 
 
@@ -113,9 +115,9 @@ def _check_match(params: Tree, gradients: dict[str, list[Array]]) -> None:
 
 def _apply(rules: list[Rule], clock: tuple[int, float], terms: list[Array], arrays: list[Array]) -> list[Array]:
     """[param, *slots] -> [the change of the param, *new slots]."""
-    direction, leaf, new = reduce(np.add, terms), Leaf(arrays[0], *clock), []
+    direction, leaf, old, new = reduce(np.add, terms), Leaf(arrays[0], *clock), iter(arrays[1:]), []
     for rule in rules:
-        direction, *slots = rule.update(direction, leaf, *arrays[1 + len(new) : 1 + len(new) + len(rule.slots)])
+        direction, *slots = rule.update(direction, leaf, *islice(old, len(rule.slots)))
         new += slots
     return [direction, *new]
 

@@ -18,7 +18,8 @@ from fnnet.trees import dtype_of, read_only
 
 
 def _over_shards(function: Callable[[Array], Array], x: Array, workers: int | None) -> Array:
-    at_least(1, workers=1 if workers is None else workers)
+    if workers is not None:
+        at_least(1, workers=workers)
     parts = parallel_map(lambda rows: function(x[rows]), for_inference(x.shape), workers)
     return read_only(parts[0] if len(parts) == 1 else np.concatenate(parts))
 
