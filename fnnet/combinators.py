@@ -10,9 +10,9 @@ from fnnet.checks import batched, checked, require
 from fnnet.errors import LayerError
 from fnnet.keys import Key
 from fnnet.layout import Array, Shape
-from fnnet.op import Grads, Op, Params
+from fnnet.op import Grads, Link, Op, Params, is_builtin, link
 from fnnet.ops.identity import identity
-from fnnet.trees import EMPTY, Tree, freeze
+from fnnet.trees import EMPTY, FrozenDict, Tree
 
 
 class Cache(NamedTuple):
@@ -22,11 +22,40 @@ class Cache(NamedTuple):
     first: str | None = None
 
 
-def _forward_child(name: str, op: Op, params: Params, x: Any, key: Key | None) -> tuple[Any, Any]:
+class Layers(FrozenDict):
+    """The children, and the `links` by which they are called.
+
+    fnnet's own ops hand each other well-formed arrays, and write to none. So where all children are such, a chain
+    guards only its entrance, and the ops whose statistics are pooled. That is a twentieth of a small step.
+    """
+
+    __slots__ = ("is_chain", "links")
+
+    def __init__(self, layers: Tree, is_chain: bool) -> None:
+        super().__init__(layers)
+        is_trusted = is_chain and all(map(_is_own, layers.values()))
+        self.is_chain = is_chain
+        self.links = tuple(
+            link(name, op, guarded=not (is_trusted and index) or op.track is not None)
+            for index, (name, op) in enumerate(layers.items())
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layers, (self._items, self.is_chain)
+
+
+def _is_own(op: Op) -> bool:
+    return is_builtin(op) and all(map(_is_own, op.children.values()))
+
+
+def _forward_child(child: Link, params: Params, x: Any, key: Key | None) -> tuple[Any, Any]:
+    name, kind, takes_key, forward, _, _ = child
     try:
-        return op.forward(params.get(name, EMPTY), x, key=key.derive(name) if isinstance(key, Key) else key)
+        if key is None or not takes_key:
+            return forward(params.get(name, EMPTY), x)
+        return forward(params.get(name, EMPTY), x, key=key.derive(name))
     except LayerError as error:
-        raise error.inside(name) from None
+        raise error.of(kind).inside(name) from None
 
 
 def _init_child(name: str, op: Op, key: Key, shape: Shape, dtype: np.dtype) -> tuple[Params, Shape]:
@@ -45,30 +74,30 @@ def _track(layers: Tree, params: Params, cache: Cache) -> Params:
 def _combine(kind: str, layers: Tree, *functions: Callable[..., Any]) -> Op:
     for name in layers:
         require(name and "." not in name, f"a layer's name must be a word without dots, got {name!r}")
-    layers = freeze(layers)
+    layers = Layers(layers, kind == "chain")
     parts: list[Any] = [partial(function, layers) for function in functions]
     track = partial(_track, layers) if any(op.track for op in layers.values()) else None
     return Op(*parts, track=track, kind=kind, children=layers)  # type: ignore[misc]
 
 
-def _chain_forward(layers: Tree, params: Params, x: Any, *, key: Key | None = None) -> tuple[Any, Cache]:
+def _chain_forward(layers: Layers, params: Params, x: Any, *, key: Key | None = None) -> tuple[Any, Cache]:
     caches = {}
-    for name, op in layers.items():
-        x, caches[name] = _forward_child(name, op, params, x, key)
+    for child in layers.links:
+        x, caches[child.name] = _forward_child(child, params, x, key)
     return x, Cache(caches, next((name for name in layers if params.get(name)), None))
 
 
-def _chain_backward(layers: Tree, cache: Cache, dout: Any, stop_at: str | None = None) -> tuple[Any, Params]:
+def _chain_backward(layers: Layers, cache: Cache, dout: Any, stop_at: str | None = None) -> tuple[Any, Params]:
     grads = {}
-    for name in reversed(cache.children.keys()):  # type: ignore[call-overload]
+    for name, _, _, _, backward, param_grads in reversed(layers.links):
         if name == stop_at:
-            grads[name] = layers[name].param_grads(cache.children[name], dout)
+            grads[name] = param_grads(cache.children[name], dout)
             break
-        dout, grads[name] = layers[name].backward(cache.children[name], dout)
-    return dout, {name: grads[name] for name in layers if grads.get(name)}
+        dout, grads[name] = backward(cache.children[name], dout)
+    return dout, {name: own for name, own in reversed(grads.items()) if own is not EMPTY and own}
 
 
-def _chain_param_grads(layers: Tree, cache: Cache, dout: Any) -> Params:
+def _chain_param_grads(layers: Layers, cache: Cache, dout: Any) -> Params:
     return _chain_backward(layers, cache, dout, cache.first)[1] if cache.first else {}
 
 
@@ -99,10 +128,8 @@ def _same_shape(body: Shape, shortcut: Shape) -> None:
         raise LayerError(f"its body gives {batched(body)} but its shortcut {batched(shortcut)}; they must match")
 
 
-def _residual_forward(layers: Tree, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, Cache]:
-    (body, body_cache), (shortcut, shortcut_cache) = (
-        _forward_child(name, op, params, x, key) for name, op in layers.items()
-    )
+def _residual_forward(layers: Layers, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, Cache]:
+    (body, body_cache), (shortcut, shortcut_cache) = (_forward_child(child, params, x, key) for child in layers.links)
     _same_shape(body.shape[1:], shortcut.shape[1:])
     return body + shortcut, Cache({"body": body_cache, "shortcut": shortcut_cache})
 

@@ -37,5 +37,6 @@ def pooled_cache(op: Op, caches: Sequence[Cache]) -> Cache:
         return caches[0]._replace(saved=None)
     if op.kind not in COMBINATORS:
         return caches[0]._replace(saved=Statistics(pool([cache.saved.moments for cache in caches])))
-    inner = {name: pooled_cache(child, [c.saved.children[name] for c in caches]) for name, child in op.children.items()}
+    tracking = {name: child for name, child in op.children.items() if child.track}
+    inner = {name: pooled_cache(child, [c.saved.children[name] for c in caches]) for name, child in tracking.items()}
     return caches[0]._replace(saved=caches[0].saved._replace(children=inner))

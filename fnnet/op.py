@@ -74,7 +74,7 @@ class Op:
         forward, backward, init, param_grads, track = map(
             unguarded, (self.forward, self.backward, self.init, self.param_grads, self.track)
         )
-        guarded_forward = partial(_forward, forward, self.kind, "key" in inspect.signature(forward).parameters)
+        guarded_forward = partial(_forward, forward, self.kind, _takes_key(forward))
         if getattr(init, "func", init) in (_missing, _shape_by_trial):
             init = partial(_shape_by_trial, guarded_forward)
         vars(self).update(
@@ -97,6 +97,33 @@ def unguarded(function: Any) -> Any:
     """The function that an op's author wrote, without the checks that `Op` puts around it."""
     is_guard = isinstance(function, partial) and function.func in (_forward, _backward, _init, _param_grads, _track)
     return function.args[0] if is_guard else function
+
+
+class Link(NamedTuple):
+    """How a combinator calls a child."""
+
+    name: str
+    kind: str
+    takes_key: bool
+    forward: Callable[..., tuple[Any, Any]]
+    backward: Callable[..., Any]
+    param_grads: Callable[..., Any]
+
+
+def link(name: str, op: Op, guarded: bool) -> Link:
+    """The op's functions, with or without their checks."""
+    if guarded:
+        return Link(name, op.kind, True, op.forward, op.backward, op.param_grads)
+    forward, backward, param_grads = map(unguarded, (op.forward, op.backward, op.param_grads))
+    return Link(name, op.kind, _takes_key(forward), forward, backward, partial(_only_params, param_grads, backward))
+
+
+def _takes_key(forward: Callable[..., Any]) -> bool:
+    return "key" in inspect.signature(forward).parameters
+
+
+def _only_params(param_grads: Callable[..., Any], backward: Callable[..., Any], saved: Any, dout: Any) -> Params:
+    return backward(saved, dout)[1] if param_grads is _missing else param_grads(saved, dout)
 
 
 def expect_batch(x: Any) -> None:
