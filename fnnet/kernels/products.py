@@ -20,6 +20,7 @@ IN_CACHE = 4_000_000
 THIN = 32  # the fewest rows or columns that are worth a product of their own
 REREAD = 160_000  # a matrix of up to this size stays in the cache: a few rows may meet it four at a time, uncopied
 LONGEST_SUM = 512  # BLAS may add the terms of a small product one by one, and rounding grows with their number
+LANES = 16  # floats in the widest vector
 STAGGER = 16  # values between the rows of a temporary. Rows a power of two apart compete for one set of the cache
 
 
@@ -33,6 +34,11 @@ class Stack(NamedTuple):
         """(..., rows, columns) -> a view as (..., parts, rows of a part, columns)."""
         *stack, rows, columns = (a := a[..., self.span, :]).shape
         return a.reshape(*stack, self.parts, rows // self.parts, columns)
+
+
+def lanes(columns: int) -> int:
+    """A product with this many columns takes as long as one with that many."""
+    return max(LANES, columns)
 
 
 def _stacks(length: int, cost: int, unit: int, thin: int = THIN, longest: int = IN_CACHE) -> list[Stack]:
@@ -63,7 +69,7 @@ def tall(r: Recorder, a: Array, b: Array, out: Array) -> None:
 def wide(r: Recorder, matrix: Array, b: Array, out: Array, adds: bool = False) -> None:
     """out = matrix @ b, or out += that, where `b` has many columns."""
     product = r.blank(out.shape) if adds else out
-    for stack in _stacks(b.shape[-1], matrix.size, 16):
+    for stack in _stacks(b.shape[-1], matrix.size, LANES):
         _matmul(r, matrix, stack.of_rows(b.mT).mT, stack.of_rows(product.mT).mT)
     if adds:
         r.call(np.add, out, product, out)

@@ -13,7 +13,8 @@ import numpy as np
 from fnnet.checks import Size, at_least, image_shape, pair, parameter, require
 from fnnet.errors import LayerError
 from fnnet.init import Initializer, he
-from fnnet.kernels import direct, winograd
+from fnnet.kernels import direct, tiling, winograd
+from fnnet.kernels.groups import bundle_size, bundled, unbundled
 from fnnet.kernels.windows import Convolution, Window
 from fnnet.keys import Key
 from fnnet.layout import Array, Shape, to_hwnc, to_nchw
@@ -26,6 +27,7 @@ KERNELS = {"direct": direct, "winograd": winograd}
 class Cache(NamedTuple):
     algorithm: str
     job: Convolution
+    bundle: int
     filters: Array
     maps: Array
 
@@ -34,11 +36,12 @@ def forward(
     channels: int, window: Window, groups: int, algorithm: Algorithm, params: Params, x: Array
 ) -> tuple[Array, Cache]:
     """(N, C, H, W) -> (N, channels, H', W')."""
-    job, chosen = plan(channels, window, groups, algorithm, x.shape)
-    kernel, weight = KERNELS[chosen], parameter(params, "weight", (channels, job.depth, *window.kernel), x)
-    filters, maps = np.ascontiguousarray(weight.transpose(2, 3, 1, 0)), kernel.arranged(job, x.transpose(2, 3, 0, 1))
+    job, chosen, bundle = plan(channels, window, groups, algorithm, x.shape)
+    kernel, weight = KERNELS[chosen], parameter(params, "weight", (channels, job.depth // bundle, *window.kernel), x)
+    filters = bundled(weight.transpose(2, 3, 1, 0), job.groups, bundle)
+    maps = kernel.arranged(job, x.transpose(2, 3, 0, 1))
     out = kernel.forward(job, filters, parameter(params, "bias", (channels,), x), maps)
-    return to_nchw(out), Cache(chosen, job, filters, maps)
+    return to_nchw(out), Cache(chosen, job, bundle, filters, maps)
 
 
 def backward(cache: Cache, dout: Array) -> Grads:
@@ -53,31 +56,38 @@ def param_grads(cache: Cache, dout: Array) -> Params:
 
 
 def _gradients(cache: Cache, dout: Array, wants_dx: bool) -> tuple[Array, Params]:
-    algorithm, job, filters, maps = cache
+    algorithm, job, bundle, filters, maps = cache
     dmaps, dfilters, dbias = KERNELS[algorithm].backward(job, filters, maps, to_hwnc(dout), wants_dx)
-    return dmaps, {"weight": dfilters.transpose(3, 2, 0, 1), "bias": dbias}
+    return dmaps, {"weight": unbundled(dfilters, job.groups, bundle).transpose(3, 2, 0, 1), "bias": dbias}
 
 
 @lru_cache(maxsize=256)
-def plan(channels: int, window: Window, groups: int, algorithm: Algorithm, shape: Shape) -> tuple[Convolution, str]:
-    """The sizes for (N, C, H, W) input, and the kernel: for "auto", the one with the lower estimated cost."""
+def plan(
+    channels: int, window: Window, groups: int, algorithm: Algorithm, shape: Shape
+) -> tuple[Convolution, str, int]:
+    """For (N, C, H, W) input: the sizes, the kernel, and how many groups it takes as one.
+
+    "auto" picks the lower estimated cost. A picture's few channels go to `direct`, which alone reads them quickly.
+    """
     batch, (inputs, height, width) = shape[0], image_shape(shape[1:])
     if inputs % groups:
         raise LayerError(f"expected input channels that divide into {groups} groups, got {inputs}")
-    out_shape = (*window.positions(height, width), batch, channels)
+    out_shape, bundle = (*window.positions(height, width), batch, channels), bundle_size(groups, inputs // groups)
+    groups //= bundle
     job = Convolution(window, (height, width, batch, inputs), out_shape, channels, groups, inputs // groups)
     if algorithm == "auto":
-        algorithm = "winograd" if winograd.fits(window) and winograd.cost(job) < direct.cost(job) else "direct"
-    return job, algorithm
+        pays = inputs > 4 and tiling.fits(window) and tiling.cost(job) < direct.cost(job)
+        algorithm = "winograd" if pays else "direct"
+    return job, algorithm, bundle
 
 
 def initialize(
     channels: int, window: Window, groups: int, init: Initializer, bias: float, key: Key, shape: Shape, dtype: np.dtype
 ) -> tuple[Params, Shape]:
     """The weight is stored as (kh, kw, in, out), the order in which the kernels read it."""
-    job, _ = plan(channels, window, groups, "direct", (1, *shape))
+    job, _, bundle = plan(channels, window, groups, "direct", (1, *shape))
     fan_out = window.kernel[0] * window.kernel[1] * channels // groups
-    filters = init(key, (*window.kernel, job.depth, channels), job.patch, fan_out).astype(dtype)
+    filters = init(key, (*window.kernel, job.depth // bundle, channels), job.patch // bundle, fan_out).astype(dtype)
     params = {"weight": filters.transpose(3, 2, 0, 1), "bias": np.full(channels, bias, dtype)}
     return params, (channels, *job.out_shape[:2])
 
@@ -102,8 +112,8 @@ def conv2d(
         pair("kernel", kernel), pair("stride", stride), pair("padding", padding, 0), pair("dilation", dilation)
     )
     require(
-        algorithm != "winograd" or winograd.fits(window),
-        f'algorithm="winograd" needs dilation 1, and a kernel of 1 to {winograd.LONGEST_KERNEL} times the stride',
+        algorithm != "winograd" or tiling.fits(window),
+        f'algorithm="winograd" needs dilation 1, and a kernel of 1 to {tiling.LONGEST_KERNEL} times the stride',
     )
     return Op(
         partial(forward, channels, window, groups, algorithm),
