@@ -18,7 +18,7 @@ __all__ = ["arranged", "backward", "cost", "forward"]
 
 CACHED = 1 << 20  # values in a band's patch matrix, unless the filters are larger
 SHORT = 256  # with no more outputs for each channel than this, the bias is added as it is
-MOVE = 24  # in multiply-adds: copying a value into a patch
+MOVE = 28  # in multiply-adds: copying a value into a patch
 
 
 def cost(job: Convolution) -> float:

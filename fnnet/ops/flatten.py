@@ -1,11 +1,15 @@
 """Flatten: each sample becomes one row, in the order C, H, W."""
 
+import numpy as np
+
 from fnnet.layout import Array, Shape, to_hwnc, to_nchw
 from fnnet.op import Grads, Op, Params, constructor
 
 
 def forward(params: Params, x: Array) -> tuple[Array, Shape]:
     """(N, ...) -> (N, features)."""
+    if x.ndim == 4 and x.shape[2] * x.shape[3] > 32 and x.strides[3] > x.strides[0]:
+        x = np.ascontiguousarray(x.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)  # two short hops beat one long one
     return x.reshape(len(x), -1), x.shape
 
 
