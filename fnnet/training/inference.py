@@ -16,6 +16,12 @@ from fnnet.threads import parallel_map
 from fnnet.training.shards import for_inference
 from fnnet.trees import dtype_of, read_only
 
+SMALL = 1 << 12  # values in an input whose caches are not worth dropping
+
+
+def _output(model: Op, params: Mapping, x: Array) -> Array:
+    return model.forward(params, x)[0] if x.size <= SMALL else walk(model, params, run_layer, x)
+
 
 def _over_shards(function: Callable[[Array], Array], x: Array, workers: int | None) -> Array:
     if workers is not None:
@@ -27,7 +33,7 @@ def _over_shards(function: Callable[[Array], Array], x: Array, workers: int | No
 @checked
 def apply(model: Op, params: Mapping, x: np.ndarray, *, workers: int | None = None) -> Array:
     """The model's output at inference, for any number of float images."""
-    return _over_shards(lambda part: walk(model, params, run_layer, part), x, workers)
+    return _over_shards(lambda part: _output(model, params, part), x, workers)
 
 
 @checked
@@ -43,8 +49,8 @@ def predict(
     def run(part: Array) -> Array:
         x = to_float(part, dtype)
         if ten_crop is None:
-            return walk(model, params, run_layer, x)
-        return ensemble([walk(model, params, run_layer, view) for view in ten_crops(x, ten_crop)])
+            return _output(model, params, x)
+        return ensemble([_output(model, params, view) for view in ten_crops(x, ten_crop)])
 
     return _over_shards(run, images, workers)
 
@@ -65,7 +71,7 @@ def evaluate(model: Op, loss: Op, params: Mapping, data: Dataset, *, workers: in
     dtype = dtype_of(params)
 
     def run(rows: slice) -> Tally:
-        out = walk(model, params, run_layer, to_float(data.images[rows], dtype))
+        out = _output(model, params, to_float(data.images[rows], dtype))
         return tally(loss.forward({}, (out, data.labels[rows]))[0], out, data.labels[rows])
 
     return reduce(Tally.plus, parallel_map(run, for_inference(data.images.shape), workers))
