@@ -40,7 +40,7 @@ from fnnet.training.inference import apply, evaluate, predict
 from fnnet.training.step import TrainState, initial_state, train_step
 from fnnet.trees import freeze
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Dataset", "DivergedError", "Grads", "InputError", "Key", "LayerError", "Moments", "Op", "Progress", "TrainState",
     "affine", "apply", "avg_pool", "batch_norm", "batches", "center_crop", "chain", "color_noise", "conv2d", "crop",

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+from hypothesis import strategies as st
 
 import fnnet as fn
 
@@ -16,6 +17,17 @@ def close(actual, expected, tolerance=1e-9):
     actual, expected = np.asarray(actual, float), np.asarray(expected, float)
     assert actual.shape == expected.shape
     assert np.linalg.norm(actual - expected) <= tolerance * max(np.linalg.norm(expected), 1e-3)
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+def through(op, params, x, key=None):
+    """The output and all gradients."""
+    out, cache = op.forward(params, x, key=key)
+    dx, dparams = op.backward(cache, np.random.default_rng(0).normal(size=out.shape).astype(x.dtype))
+    return out, dx, *fn.trees.leaves(dparams).values()
 
 
 def bits(tree):

@@ -12,7 +12,6 @@ from typing import Any
 
 from toolz import groupby
 
-import fnnet as fn
 from fnnet.checks import checked, require
 from pipelines.data.load import Data, fingerprint, load_data
 from pipelines.files import LOCK, PathLike, locked, write_json
@@ -23,6 +22,7 @@ from pipelines.studies.design import SWEEP_SEED, Study, Trial
 from pipelines.studies.executors import Pool, pool
 from pipelines.watch import Interrupted, say
 
+TRIALS_SINCE = "0.1.0"  # the oldest release whose saved runs mean the same; it is part of their names
 Trials = dict[tuple[str, str, float, int], Trial]  # by condition, arm, rate and seed
 
 
@@ -65,7 +65,7 @@ def study(
 
 def _results(plan: Study, data: Data, folder: Path, workforce: Pool, tell: Callable[[str], None]) -> dict[str, Any]:
     make = partial(design.trial, plan, train=data.train, classes=len(data.classes))
-    source = fingerprint(data.train), fingerprint(data.validation), fn.__version__
+    source = fingerprint(data.train), fingerprint(data.validation), TRIALS_SINCE
     cases = [(condition, arm) for condition in plan.conditions for arm in plan.arms]
 
     def file_of(trial: Trial) -> Path:

@@ -59,6 +59,15 @@ def test_large_leaves_in_blocks_and_any_order_give_the_same_bits():
     assert bits(after(optim.adamw(), params, [{"w": grads["w"].copy("F")}] * 2)[0]) == expected
 
 
+@pytest.mark.parametrize("shape", [(4, 3), (1100, 1000)])
+@pytest.mark.parametrize("optimizer", [optim.adam(), optim.chain(optim.clip_norm(1.0), optim.sgd(0.1))])
+def test_several_gradients_act_as_their_sum(optimizer, shape):
+    params, *terms = (tree(seed, np.float32, shape) for seed in range(4))
+    total = fn.trees.map_leaves(lambda a, b, c: a + b + c, *terms)
+    state = optimizer.init(params)
+    assert bits(optimizer.step(params, state, *terms)[0]) == bits(optimizer.step(params, state, total)[0])
+
+
 @pytest.mark.parametrize("shape", [(12, 5), (5, 12), (6, 2, 3, 3)])
 def test_muon_maps_singular_values_by_its_polynomial(shape):
     gradient = np.random.default_rng(0).normal(size=shape)

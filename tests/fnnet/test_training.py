@@ -121,6 +121,12 @@ def test_evaluate_counts_every_sample_once(mnist):
     assert score.loss == pytest.approx(XENT.forward({}, (logits, labels))[0], rel=1e-5)
 
 
+def test_a_few_images_give_the_logits_of_many(mnist):
+    model, (x, _) = fn.models.tiny_alexnet(), batch(mnist, 40, np.float64)
+    params = start(model, dtype=np.float64).params
+    close(fn.apply(model, params, x[:2]), fn.apply(model, params, x)[:2])
+
+
 def test_inference_memory_does_not_grow_with_the_images(mnist):
     params, peaks = start(SMALL).params, []
     for count in (128, 1280, 12_800):
