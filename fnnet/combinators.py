@@ -26,7 +26,7 @@ class Layers(FrozenDict):
     """The children, and the `links` by which they are called.
 
     fnnet's own ops hand each other well-formed arrays, and write to none. So where all children are such, a chain
-    guards only its entrance, and the ops whose statistics are pooled. That is a twentieth of a small step.
+    saves time by guarding only its entrance, and the ops whose statistics are pooled.
     """
 
     __slots__ = ("is_chain", "links")
@@ -94,7 +94,7 @@ def _chain_backward(layers: Layers, cache: Cache, dout: Any, stop_at: str | None
             grads[name] = param_grads(cache.children[name], dout)
             break
         dout, grads[name] = backward(cache.children[name], dout)
-    return dout, {name: own for name, own in reversed(grads.items()) if own is not EMPTY and own}
+    return dout, {name: own for name, own in reversed(grads.items()) if own}
 
 
 def _chain_param_grads(layers: Layers, cache: Cache, dout: Any) -> Params:

@@ -14,7 +14,6 @@ ROWS = [
     (fn.conv2d(4, 1, groups=4), IMAGES),
     (fn.conv2d(5, (3, 4), stride=(2, 3), padding=1, algorithm="winograd"), IMAGES),
     (fn.conv2d(3, 1), (2, 16, 3, 4)),
-    (fn.conv2d(3, (5, 2), padding=(2, 0), algorithm="direct"), (2, 16, 4, 4)),
     (fn.max_pool(2), IMAGES),
     (fn.max_pool(3, stride=2), IMAGES),
     (fn.max_pool((4, 1), stride=(1, 3), padding=(2, 0)), IMAGES),

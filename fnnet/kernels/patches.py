@@ -14,7 +14,7 @@ from fnnet.kernels.windows import Convolution
 from fnnet.layout import Array, Shape
 
 FEW = 16  # fewer channels than this in a group go by planes
-TALL = 5  # and so do kernels that are this many strides tall
+TALL, LONG = 5, 256  # and so do kernels this many strides tall, if an output row has this many windows
 CLASH = 512  # bytes: values a multiple of this apart compete for a few sets of the cache
 
 
@@ -24,7 +24,7 @@ def _overlaps(job: Convolution) -> float:
 
 
 def _by_planes(job: Convolution) -> bool:
-    return job.depth < FEW or _overlaps(job) >= TALL
+    return job.depth < FEW or (_overlaps(job) >= TALL and job.out_shape[1] * job.shape[2] >= LONG)
 
 
 def copied(job: Convolution) -> int:

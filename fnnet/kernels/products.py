@@ -37,7 +37,7 @@ class Stack(NamedTuple):
 
 
 def lanes(columns: int) -> int:
-    """A product with this many columns takes as long as one with that many."""
+    """The columns that a product pays for: never fewer than fill a vector."""
     return max(LANES, columns)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import islice, repeat
-from operator import call, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,8 +77,8 @@ class Optimizer:
         _check_match(new_params, gradients)
         for rule in self.rules:
             if rule.prepare:
-                chosen = {path: reduce(np.add, g) for path, g in gradients.items() if rule.acts_on(path, g[0].shape)}
-                gradients |= {path: [g] for path, g in parallel_map(rule.prepare, [chosen])[0].items()}
+                chosen = {path: terms for path, terms in gradients.items() if rule.acts_on(path, terms[0].shape)}
+                gradients |= parallel_map(partial(_prepared, rule.prepare), [chosen])[0]
         clock, tasks = (int(state["step"]), float(state["rate_scale"])), []
         for path, terms in gradients.items():
             rules = [rule for rule in self.rules if not rule.selectors or rule.acts_on(path, terms[0].shape)]
@@ -90,9 +89,7 @@ class Optimizer:
                         raise InputError(f"the state has no {slot}; make it with this optimizer's init")
                 tasks += _tasks(rules, clock, terms, [(new_params, path), *zip(repeat(new_state), slots)])
         is_small = sum(size for size, _ in tasks) < WORTH_THREADS and all(rule.elementwise for rule in self.rules)
-        parallel_map(
-            call, [task for _, task in sorted(tasks, key=itemgetter(0), reverse=True)], 1 if is_small else workers
-        )
+        parallel_map(lambda task: task[1](), sorted(tasks, key=lambda task: -task[0]), 1 if is_small else workers)
         return from_leaves(new_params), from_leaves(new_state | {"step": np.array(clock[0] + 1)})
 
 
@@ -102,6 +99,10 @@ def _by_path(*trees: Params) -> dict[str, list[Array]]:
         for path, gradient in leaves(tree).items():
             terms[path].append(gradient)
     return dict(terms)
+
+
+def _prepared(prepare: Callable[[Tree], Tree], gradients: Tree) -> dict[str, list[Array]]:
+    return _by_path(prepare({path: reduce(np.add, terms) for path, terms in gradients.items()}))
 
 
 def _check_match(params: Tree, gradients: dict[str, list[Array]]) -> None:

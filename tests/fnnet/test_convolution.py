@@ -29,6 +29,11 @@ def test_winograd_equals_direct_with_strides(stride, overlap, padding, size, dep
     assert_kernels_agree((batch, depth, *size), 3, kernel, stride=stride, padding=padding)
 
 
+@pytest.mark.parametrize("shape", [(40, 16, 8, 8), (40, 2, 8, 8)], ids=["a tall kernel", "samples 1,024 bytes apart"])
+def test_direct_by_planes(shape):
+    assert_kernels_agree(shape, 3, 5, padding=2)
+
+
 @pytest.mark.parametrize("shape", [(64, 16, 34, 34), (2, 4, 10, 10)], ids=["in bands", "joined"])
 def test_pixels_that_a_stride_leaves_out_have_no_gradient(shape):
     op = fn.conv2d(16, 3, stride=2, algorithm="winograd")

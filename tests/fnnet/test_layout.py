@@ -18,12 +18,11 @@ PURE = {
     "itertools",
     "math",
     "numpy",
-    "operator",
     "toolz",
     "typeguard",
     "typing",
 }
-ALSO = {"threads.py": {"_thread", "os", "threading", "threadpoolctl"}, "recording.py": {"ctypes", "weakref"}}
+ALSO = {"threads.py": {"_thread", "os", "threading", "threadpoolctl"}, "recording.py": {"ctypes", "operator", "weakref"}}
 
 
 def test_the_core_imports_nothing_that_touches_the_world():
