@@ -1,6 +1,6 @@
 """The work that is timed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -42,11 +42,19 @@ def _vgg(widths: tuple[int, ...], *head: fn.Op) -> fn.Op:
     return _numbered(*stages, *head, fn.affine(10))
 
 
-def _strided() -> fn.Op:
-    convs = (
-        fn.conv2d(width, size, stride=2, padding=size // 2) for width, size in ((32, 5), (64, 3), (128, 3), (128, 3))
+def _rectified(convs: Iterable[fn.Op], head: fn.Op) -> fn.Op:
+    return _numbered(*(layer for conv in convs for layer in (conv, fn.relu())), head, fn.affine(10))
+
+
+def _strided(*layers: tuple[int, int]) -> fn.Op:
+    return _rectified((fn.conv2d(width, size, stride=2, padding=size // 2) for width, size in layers), fn.flatten())
+
+
+def _depthwise() -> fn.Op:
+    first = fn.conv2d(32, 3, padding=1), fn.conv2d(32, 3, padding=1, groups=32), fn.conv2d(64, 1)
+    return _rectified(
+        (*first, fn.conv2d(64, 3, stride=2, padding=1, groups=64), fn.conv2d(128, 1)), fn.global_avg_pool()
     )
-    return _numbered(*(layer for conv in convs for layer in (conv, fn.relu())), fn.flatten(), fn.affine(10))
 
 
 _TINY = fn.models.tiny_alexnet
@@ -65,7 +73,16 @@ CASES = {
         128,
         shape=(3, 32, 32),
     ),
-    "strided": Case("strided net step, 3×64×64, batch 64", _strided, 64, shape=(3, 64, 64)),
+    "strided": Case(
+        "strided net step, 3×64×64, batch 64",
+        partial(_strided, (32, 5), (64, 3), (128, 3), (128, 3)),
+        64,
+        shape=(3, 64, 64),
+    ),
+    "narrow": Case(
+        "the same with 16, 32 and 64 channels", partial(_strided, (16, 3), (32, 3), (64, 3)), 64, shape=(3, 64, 64)
+    ),
+    "depthwise": Case("depthwise net step, 3×32×32, batch 64", _depthwise, 64, shape=(3, 32, 32)),
     "mlp": Case("784-512-512-10 step, batch 128", fn.models.mlp, 128),
     "resnet": Case("residual net step, batch 128, AdamW", fn.models.resnet, 128, "adamw"),
     "large_maps": Case(

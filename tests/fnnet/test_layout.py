@@ -22,7 +22,10 @@ PURE = {
     "typeguard",
     "typing",
 }
-ALSO = {"threads.py": {"_thread", "os", "threading", "threadpoolctl"}, "recording.py": {"ctypes", "operator", "weakref"}}
+ALSO = {
+    "threads.py": {"_thread", "os", "threading", "threadpoolctl"},
+    "recording.py": {"ctypes", "operator", "weakref"},
+}
 
 
 def test_the_core_imports_nothing_that_touches_the_world():
