@@ -57,20 +57,22 @@ def _route(window: Window, axis: int, winners: Winners, dmaxima: Array) -> Array
     """Each tap takes, where it holds the maximum, what the earlier taps have left. The last takes the rest."""
     kernel, stride, (shape, masks) = window.kernel[axis], window.stride[axis], winners
     dx = np.empty(shape, dmaxima.dtype)
-    if (tiled := dmaxima.shape[axis] * stride if kernel >= max(2, stride) else 0) < shape[axis]:
+    tiled = dmaxima.shape[axis] * stride if kernel >= max(2, stride) else 0
+    if tiled < shape[axis]:
         dx.swapaxes(0, axis)[tiled:] = 0
     taps, left = window.taps(dx, axis), dmaxima
     for index in range(kernel - 1):
         tap = taps[index]
         if index < stride:  # the first taps tile the axis, so they can write instead of add
-            taken = np.multiply(left, masks[index], tap)
+            taken = np.multiply(left, masks[index], out=tap)
         else:
             tap += (taken := left * masks[index])
         if index + 2 == kernel <= stride:
-            np.subtract(left, taken, taps[-1])
+            np.subtract(left, taken, out=taps[-1])
             return dx
-        left = np.subtract(left, taken, left if index else None)
-    np.add(last := taps[-1], left, last)
+        left = np.subtract(left, taken, out=left if index else None)
+    last = taps[-1]
+    last += left
     return dx
 
 
