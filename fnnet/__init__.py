@@ -2,11 +2,11 @@
 
 from fnnet import data, init, metrics, models, optim, schedules, testing, trees
 from fnnet.combinators import chain, residual
+from fnnet.core.errors import DivergedError, InputError, LayerError
+from fnnet.core.moments import Moments
+from fnnet.core.op import Grads, Op, walk
 from fnnet.data import Dataset, batches
-from fnnet.errors import DivergedError, InputError, LayerError
 from fnnet.keys import Key, key
-from fnnet.moments import Moments
-from fnnet.op import Grads, Op, walk
 from fnnet.ops.affine import affine
 from fnnet.ops.avg_pool import avg_pool
 from fnnet.ops.batch_norm import batch_norm
@@ -34,10 +34,10 @@ from fnnet.ops.resize import resize
 from fnnet.ops.sigmoid import sigmoid
 from fnnet.ops.softmax_cross_entropy import softmax_cross_entropy
 from fnnet.ops.tanh import tanh
-from fnnet.summary import summarize
 from fnnet.training.fit import Progress, fit
 from fnnet.training.inference import apply, evaluate, predict
 from fnnet.training.step import TrainState, initial_state, train_step
+from fnnet.training.summary import summarize
 from fnnet.trees import freeze
 
 __version__ = "0.2.0"

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fnnet.checks import at_least, checked, require
+from fnnet.core.checks import at_least, checked, require
+from fnnet.core.shapes import Array
 from fnnet.keys import key
-from fnnet.layout import Array
 from fnnet.trees import read_only
 
 

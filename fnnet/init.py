@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fnnet.core.shapes import Array, Shape
 from fnnet.keys import Key
-from fnnet.layout import Array, Shape
 
 Initializer = Callable[[Key, Shape, int, int], Array]
 

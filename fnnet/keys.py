@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fnnet.checks import checked, require
+from fnnet.core.checks import checked, require
 
 
 class _Digest(np.random.bit_generator.ISeedSequence):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.layout import Array
+from fnnet.core.shapes import Array
 
 
 class Tally(NamedTuple):

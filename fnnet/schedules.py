@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from fnnet.checks import at_least, checked, fraction, require
+from fnnet.core.checks import at_least, checked, fraction, require
 from fnnet.metrics import Epoch
 
 Schedule = Callable[[int], float]

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fnnet.errors import InputError
-from fnnet.layout import Array, memory_order
+from fnnet.core.errors import InputError
+from fnnet.core.shapes import Array
+from fnnet.kernels.layout import memory_order
 
 Tree = Mapping[str, Any]
 

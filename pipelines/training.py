@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 import fnnet as fn
-from fnnet.checks import checked, require
+from fnnet.core.checks import checked, require
 from fnnet.trees import leaves
 from pipelines import watch
 from pipelines.data.load import Data
 from pipelines.files import PathLike, locked
+from pipelines.inference.scoring import logits_of
 from pipelines.runs import build, opening
 from pipelines.runs.folder import RECORD, Run, save
-from pipelines.use.scoring import logits_of
 
 
 @checked

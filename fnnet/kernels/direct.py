@@ -8,11 +8,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from fnnet.core.shapes import Array
 from fnnet.kernels.patches import arranged, arranged_shape, copied, padded, patches, windows
 from fnnet.kernels.products import by_group, by_tap, column_sums, inner, lanes, tall
 from fnnet.kernels.recording import Recorder, Recording, empty, replay
 from fnnet.kernels.windows import Convolution, bands
-from fnnet.layout import Array
 
 __all__ = ["arranged", "backward", "cost", "forward"]
 

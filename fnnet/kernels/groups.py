@@ -6,8 +6,8 @@ diagonal, with zeros around them.
 
 import numpy as np
 
+from fnnet.core.shapes import Array
 from fnnet.kernels.products import LANES
-from fnnet.layout import Array
 
 
 def bundle_size(groups: int, depth: int) -> int:

@@ -8,10 +8,10 @@ overlaps the next row's, so the copy is only kw times the input, and not kh * kw
 
 import numpy as np
 
+from fnnet.core.shapes import Array, Shape
 from fnnet.kernels.products import STAGGER
 from fnnet.kernels.recording import Recorder
 from fnnet.kernels.windows import Convolution
-from fnnet.layout import Array, Shape
 
 FEW = 16  # fewer channels than this in a group go by planes
 TALL, LONG = 5, 256  # and so do kernels this many strides tall, if an output row has this many windows

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fnnet.core.shapes import Array, Shape
+from fnnet.execution.threads import blas_kernel
 from fnnet.kernels.recording import Recorder
-from fnnet.layout import Array, Shape
-from fnnet.threads import blas_kernel
 from fnnet.trees import read_only
 
 IN_PLACE_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")

@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from fnnet.layout import Array, Shape
+from fnnet.core.shapes import Array, Shape
 
 LINE = 64  # bytes in a cache line
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import image_shape, require
+from fnnet.core.checks import image_shape, require
+from fnnet.core.op import Grads, Op, Params
+from fnnet.core.shapes import Array, Shape
 from fnnet.keys import Key
-from fnnet.layout import Array, Shape
-from fnnet.op import Grads, Op, Params
 
 # (generator, (N, H, W)) -> how far down and how far right each pixel is read from: (2, N, H, W), or less to broadcast
 Displacement = Callable[[np.random.Generator, Shape], Array]

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fnnet.core.shapes import Array, Shape
 from fnnet.kernels.products import flat, wide
 from fnnet.kernels.recording import Recorder
-from fnnet.layout import Array, Shape
 from fnnet.trees import read_only
 
 JOINED = 1_500_000  # the most multiply-adds in an axis whose tiles are joined

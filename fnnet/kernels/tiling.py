@@ -10,11 +10,11 @@ from itertools import product
 
 import numpy as np
 
+from fnnet.core.shapes import Array, Pair
 from fnnet.kernels.products import LONGEST_SUM, lanes
 from fnnet.kernels.tiles import Axis, Tiling
 from fnnet.kernels.toom_cook import MOST_POINTS, Matrices, growth, matrices
 from fnnet.kernels.windows import Convolution, Window, bands
-from fnnet.layout import Array, Pair
 from fnnet.trees import read_only
 
 LONGEST_KERNEL = 5

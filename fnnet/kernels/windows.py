@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import Size, pair, require
-from fnnet.errors import LayerError
-from fnnet.layout import Array, Pair, Shape
+from fnnet.core.checks import Size, pair, require
+from fnnet.core.errors import LayerError
+from fnnet.core.shapes import Array, Pair, Shape
 
 
 class Window(NamedTuple):

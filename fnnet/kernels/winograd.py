@@ -13,12 +13,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from fnnet.core.shapes import Array
 from fnnet.kernels.products import by_group, by_tap, column_sums, flat, inner, staggered, tall, wide
 from fnnet.kernels.recording import Recorder, Recording, empty, replay
 from fnnet.kernels.tiles import at_points, collect, spread
 from fnnet.kernels.tiling import blocks, tilings
 from fnnet.kernels.windows import Convolution
-from fnnet.layout import Array
 
 
 def _multiplier(r: Recorder, job: Convolution, taps: Array) -> Callable[[Array, Array], None]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from fnnet.checks import checked, require
 from fnnet.combinators import chain
+from fnnet.core.checks import checked, require
+from fnnet.core.op import Op
+from fnnet.core.shapes import Shape
 from fnnet.init import Initializer, gaussian, he
-from fnnet.layout import Shape
-from fnnet.op import Op
 from fnnet.ops.affine import affine
 from fnnet.ops.conv2d import Algorithm, conv2d
 from fnnet.ops.crop import crop

@@ -1,9 +1,9 @@
 """Small networks. Each takes the input shape, which leaves the batch axis out, and the number of classes."""
 
-from fnnet.checks import checked
 from fnnet.combinators import chain, residual
-from fnnet.layout import Shape
-from fnnet.op import Op
+from fnnet.core.checks import checked
+from fnnet.core.op import Op
+from fnnet.core.shapes import Shape
 from fnnet.ops.affine import affine
 from fnnet.ops.batch_norm import batch_norm
 from fnnet.ops.conv2d import conv2d

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import at_least, batched, parameter
-from fnnet.errors import LayerError
+from fnnet.core.checks import at_least, batched, parameter
+from fnnet.core.errors import LayerError
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array, Shape
 from fnnet.init import Initializer, he
 from fnnet.keys import Key
-from fnnet.layout import Array, Shape
-from fnnet.op import Grads, Op, Params, constructor
 
 
 class Cache(NamedTuple):

@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from fnnet.checks import Size, image_shape
+from fnnet.core.checks import Size, image_shape
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array, Shape
+from fnnet.kernels.layout import to_hwnc, to_nchw
 from fnnet.kernels.windows import Window, pooling_window
-from fnnet.layout import Array, Shape, to_hwnc, to_nchw
-from fnnet.op import Grads, Op, Params, constructor
 
 
 def forward(window: Window, params: Params, x: Array) -> tuple[Array, Shape]:

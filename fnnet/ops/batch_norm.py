@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import at_least, batched, parameter, require
-from fnnet.errors import LayerError
+from fnnet.core.checks import at_least, batched, parameter, require
+from fnnet.core.errors import LayerError
+from fnnet.core.moments import Moments, Statistics
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array, Shape
+from fnnet.kernels.layout import channel_sums, from_rows, per_column, to_rows
 from fnnet.keys import Key
-from fnnet.layout import Array, Shape, channel_sums, from_rows, per_column, to_rows
-from fnnet.moments import Moments, Statistics
-from fnnet.op import Grads, Op, Params, constructor
 
 
 class Cache(NamedTuple):

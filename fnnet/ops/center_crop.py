@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from fnnet.checks import Size, image_shape, pair
-from fnnet.errors import LayerError
-from fnnet.layout import Array, Pair, Shape
-from fnnet.op import Op, Params, constructor
+from fnnet.core.checks import Size, image_shape, pair
+from fnnet.core.errors import LayerError
+from fnnet.core.op import Op, Params, constructor
+from fnnet.core.shapes import Array, Pair, Shape
 from fnnet.ops.crop import Cache, backward
 from fnnet.ops.crop import forward as crop_forward
 

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from fnnet.checks import at_least, image_shape, require
-from fnnet.errors import LayerError
+from fnnet.core.checks import at_least, image_shape, require
+from fnnet.core.errors import LayerError
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array
 from fnnet.keys import Key
-from fnnet.layout import Array
-from fnnet.op import Grads, Op, Params, constructor
 
 
 def forward(axes: Array, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, None]:

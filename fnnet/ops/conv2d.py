@@ -10,15 +10,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fnnet.checks import Size, at_least, image_shape, pair, parameter, require
-from fnnet.errors import LayerError
+from fnnet.core.checks import Size, at_least, image_shape, pair, parameter, require
+from fnnet.core.errors import LayerError
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array, Shape
 from fnnet.init import Initializer, he
 from fnnet.kernels import direct, tiling, winograd
 from fnnet.kernels.groups import bundle_size, bundled, unbundled
+from fnnet.kernels.layout import to_hwnc, to_nchw
 from fnnet.kernels.windows import Convolution, Window
 from fnnet.keys import Key
-from fnnet.layout import Array, Shape, to_hwnc, to_nchw
-from fnnet.op import Grads, Op, Params, constructor
 
 Algorithm = Literal["auto", "direct", "winograd"]
 KERNELS = {"direct": direct, "winograd": winograd}

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import at_least, image_shape
-from fnnet.errors import LayerError
-from fnnet.layout import Array
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.core.checks import at_least, image_shape
+from fnnet.core.errors import LayerError
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array
 
 
 class Cache(NamedTuple):

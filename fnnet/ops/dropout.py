@@ -8,10 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from fnnet.checks import fraction
+from fnnet.core.checks import fraction
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array
+from fnnet.kernels.layout import to_hwnc, to_nchw
 from fnnet.keys import Key
-from fnnet.layout import Array, to_hwnc, to_nchw
-from fnnet.op import Grads, Op, Params, constructor
 
 
 def forward(

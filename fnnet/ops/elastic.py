@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from fnnet.checks import at_least, require
+from fnnet.core.checks import at_least, require
+from fnnet.core.op import Op, constructor
+from fnnet.core.shapes import Array, Shape
 from fnnet.kernels.sampling import warp
-from fnnet.layout import Array, Shape
-from fnnet.op import Op, constructor
 
 
 def _blur(size: int, sigma: float) -> Array:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fnnet.layout import Array, Shape, to_hwnc, to_nchw
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array, Shape
+from fnnet.kernels.layout import to_hwnc, to_nchw
 
 
 def forward(params: Params, x: Array) -> tuple[Array, Shape]:

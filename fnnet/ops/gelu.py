@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.layout import Array
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array
 
 LINEAR = (2 / np.pi) ** 0.5
 CUBIC = 0.044715 * LINEAR

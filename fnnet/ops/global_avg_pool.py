@@ -1,8 +1,9 @@
 """Global average pooling: out[n, c] = the mean of map c."""
 
-from fnnet.checks import image_shape
-from fnnet.layout import Array, Shape, from_rows, to_rows
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.core.checks import image_shape
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array, Shape
+from fnnet.kernels.layout import from_rows, to_rows
 
 
 def forward(params: Params, x: Array) -> tuple[Array, Shape]:

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from fnnet.checks import fraction
-from fnnet.layout import Array
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.core.checks import fraction
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array
 
 
 def forward(slope: float, params: Params, x: Array) -> tuple[Array, Array]:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import at_least, image_shape, require
-from fnnet.layout import Array, to_hwnc, to_nchw
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.core.checks import at_least, image_shape, require
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array
+from fnnet.kernels.layout import to_hwnc, to_nchw
 
 
 class Cache(NamedTuple):

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import Size, image_shape
+from fnnet.core.checks import Size, image_shape
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array, Shape
+from fnnet.kernels.layout import to_hwnc, to_nchw
 from fnnet.kernels.windows import Window, fold, pooling_window
 from fnnet.keys import Key
-from fnnet.layout import Array, Shape, to_hwnc, to_nchw
-from fnnet.op import Grads, Op, Params, constructor
 
 
 class Winners(NamedTuple):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fnnet.errors import LayerError
-from fnnet.layout import Array
-from fnnet.losses import loss_shape, one_hot, split_pair
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.core.errors import LayerError
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array
+from fnnet.ops._targets import loss_shape, one_hot, split_pair
 
 
 def forward(params: Params, x: tuple[Array, Array]) -> tuple[np.floating, Array]:

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from fnnet.checks import image_shape, require
-from fnnet.errors import LayerError
-from fnnet.layout import Array
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.core.checks import image_shape, require
+from fnnet.core.errors import LayerError
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array
 
 
 def forward(mean: tuple[float, ...], scale: float, params: Params, x: Array) -> tuple[Array, None]:

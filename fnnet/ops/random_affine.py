@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from fnnet.checks import at_least, fraction
+from fnnet.core.checks import at_least, fraction
+from fnnet.core.op import Op, constructor
+from fnnet.core.shapes import Array, Shape
 from fnnet.kernels.sampling import warp
-from fnnet.layout import Array, Shape
-from fnnet.op import Op, constructor
 
 
 def displacement(limits: tuple[float, float, float, float], generator: np.random.Generator, shape: Shape) -> Array:

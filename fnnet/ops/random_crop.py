@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import Size, pair
+from fnnet.core.checks import Size, pair
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array, Pair, Shape
 from fnnet.keys import Key
-from fnnet.layout import Array, Pair, Shape
-from fnnet.op import Grads, Op, Params, constructor
 from fnnet.ops.center_crop import margins
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fnnet.checks import image_shape
+from fnnet.core.checks import image_shape
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array
 from fnnet.keys import Key
-from fnnet.layout import Array
-from fnnet.op import Grads, Op, Params, constructor
 
 
 def _flip(chosen: Array, x: Array) -> Array:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fnnet.layout import Array
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array
 
 
 def forward(params: Params, x: Array) -> tuple[Array, Array]:

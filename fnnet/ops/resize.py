@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import Size, image_shape, pair
-from fnnet.layout import Array, Pair
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.core.checks import Size, image_shape, pair
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array, Pair
 
 
 class Cache(NamedTuple):

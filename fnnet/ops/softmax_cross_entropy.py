@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from fnnet.checks import fraction
-from fnnet.layout import Array
-from fnnet.losses import loss_shape, one_hot, split_pair
+from fnnet.core.checks import fraction
+from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.shapes import Array
 from fnnet.metrics import log_softmax
-from fnnet.op import Grads, Op, Params, constructor
+from fnnet.ops._targets import loss_shape, one_hot, split_pair
 
 
 def forward(smoothing: float, params: Params, x: tuple[Array, Array]) -> tuple[np.floating, Array]:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fnnet.checks import checked, require
-from fnnet.errors import InputError
+from fnnet.core.checks import checked, require
+from fnnet.core.errors import InputError
+from fnnet.core.op import Params
+from fnnet.core.shapes import Array, Shape
+from fnnet.execution.threads import parallel_map
+from fnnet.kernels.layout import memory_order, ordered_like
 from fnnet.kernels.windows import bands
-from fnnet.layout import Array, Shape, memory_order, ordered_like
-from fnnet.op import Params
-from fnnet.threads import parallel_map
 from fnnet.trees import FrozenDict, Tree, freeze, from_leaves, leaves
 
 LARGE, BLOCK = 1 << 20, 1 << 17  # a large leaf is updated in blocks, which stay in the cache

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from fnnet.layout import Shape
+from fnnet.core.shapes import Shape
 from fnnet.optim.core import Optimizer, Selector, chain, where
 from fnnet.optim.pieces import Rate, decay, descend, orthogonalize, scale_by_adam, scale_by_rms, velocity
 from fnnet.optim.selectors import everything, other_than, weights

@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from fnnet.checks import at_least, checked, fraction, require
-from fnnet.layout import Array, memory_order
-from fnnet.op import Params
+from fnnet.core.checks import at_least, checked, fraction, require
+from fnnet.core.op import Params
+from fnnet.core.shapes import Array
+from fnnet.kernels.layout import memory_order
 from fnnet.optim.core import Leaf, Optimizer, Rule, Selector, chain, piece, where
 from fnnet.optim.selectors import everything
 from fnnet.trees import FrozenDict, Tree, from_leaves, leaves

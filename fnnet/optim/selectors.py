@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from fnnet.layout import Shape
+from fnnet.core.shapes import Shape
 from fnnet.optim.core import Selector
 
 

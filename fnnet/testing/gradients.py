@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from fnnet.core.op import Op, Params
+from fnnet.core.shapes import Array
 from fnnet.keys import Key
 from fnnet.keys import key as root_key
-from fnnet.layout import Array
-from fnnet.op import Op, Params
 from fnnet.testing.inputs import example
 from fnnet.trees import from_leaves, leaves
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fnnet.core.op import Op, Params
 from fnnet.keys import key
-from fnnet.op import Op, Params
 from fnnet.trees import leaves, map_leaves
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fnnet.core.op import Op, Params
 from fnnet.keys import Key
 from fnnet.keys import key as root_key
-from fnnet.op import Op, Params
 from fnnet.testing.inputs import arrays, copied, example
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import checked, require
+from fnnet.core.checks import checked, require
+from fnnet.core.errors import DivergedError
+from fnnet.core.op import Op
 from fnnet.data import Dataset, batches, steps_per_epoch
-from fnnet.errors import DivergedError
 from fnnet.metrics import Epoch, Tally
-from fnnet.op import Op
 from fnnet.optim import Optimizer, averaged, with_rate_scale
 from fnnet.schedules import cuts, stalled
 from fnnet.training.inference import evaluate

@@ -6,14 +6,14 @@ from itertools import product
 
 import numpy as np
 
-from fnnet.checks import Size, at_least, checked, pair, require
+from fnnet.core.checks import Size, at_least, checked, pair, require
+from fnnet.core.op import Op, run_layer, walk
+from fnnet.core.shapes import Array
 from fnnet.data import Dataset, to_float
-from fnnet.layout import Array
+from fnnet.execution.shards import for_inference
+from fnnet.execution.threads import parallel_map
 from fnnet.metrics import Tally, ensemble, tally
-from fnnet.op import Op, run_layer, walk
 from fnnet.ops.center_crop import margins
-from fnnet.threads import parallel_map
-from fnnet.training.shards import for_inference
 from fnnet.trees import dtype_of, read_only
 
 SMALL = 1 << 12  # values in an input whose caches are not worth dropping

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fnnet.checks import at_least, checked, require
-from fnnet.errors import DivergedError
+from fnnet.core.checks import at_least, checked, require
+from fnnet.core.errors import DivergedError
+from fnnet.core.moments import pooled_cache
+from fnnet.core.op import Cache, Layer, Op, Params, run_layer, walk
+from fnnet.core.shapes import Array, Shape
+from fnnet.execution.shards import for_training
+from fnnet.execution.threads import parallel_map
 from fnnet.keys import Key, key
-from fnnet.layout import Array, Shape
 from fnnet.metrics import Tally, tally
-from fnnet.moments import pooled_cache
-from fnnet.op import Cache, Layer, Op, Params, run_layer, walk
 from fnnet.optim import Optimizer
-from fnnet.threads import parallel_map
-from fnnet.training.shards import for_training
 from fnnet.trees import Tree
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import fnnet as fn
-from fnnet.layout import Shape
+from fnnet.core.shapes import Shape
 from pipelines.data.load import load_data
 
 MNIST_SHAPE = (1, 28, 28)

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from fnnet import InputError
-from fnnet.checks import require
-from fnnet.threads import blas_kernel, cores
+from fnnet.core.checks import require
+from fnnet.execution.threads import blas_kernel, cores
 from pipelines.benchmarks.cases import CASES
 from pipelines.benchmarks.timing import MARK
 from pipelines.extras import how_to_install

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 import fnnet as fn
-from fnnet.op import Layer, Op, Params
+from fnnet.core.op import Layer, Op, Params
 from fnnet.trees import from_leaves, leaves
 
 

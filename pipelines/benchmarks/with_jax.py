@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import lax
 
 import fnnet as fn
-from fnnet.checks import pair
-from fnnet.op import Layer
+from fnnet.core.checks import pair
+from fnnet.core.op import Layer
 from fnnet.trees import from_leaves, leaves
 from pipelines.benchmarks.cases import DECAY, RATE, Case
 from pipelines.benchmarks.timing import Work, fastest

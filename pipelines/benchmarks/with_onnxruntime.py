@@ -5,10 +5,10 @@ from functools import partial
 import onnxruntime
 
 import fnnet as fn
-from fnnet.threads import cores
+from fnnet.execution.threads import cores
 from pipelines.benchmarks.cases import Case
 from pipelines.benchmarks.timing import Work, fastest
-from pipelines.use.onnx_export import to_onnx
+from pipelines.inference.onnx_export import to_onnx
 
 
 def prepare(case: Case) -> Work:

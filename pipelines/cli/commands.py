@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pipelines
-from fnnet.checks import require
+from fnnet.core.checks import require
 
 
 def train(**options: Any) -> None:
@@ -22,7 +22,7 @@ def train(**options: Any) -> None:
 
 def evaluate(as_json: bool = False, **options: Any) -> None:
     """Score a run: accuracy, loss, each class, and the confusion matrix."""
-    from pipelines.use.scoring import as_text
+    from pipelines.inference.scoring import as_text
 
     print((json.dumps if as_json else as_text)(pipelines.evaluate(**options)))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fnnet import InputError
-from fnnet.layout import Array
+from fnnet.core.shapes import Array
 
 
 class Samples(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from toolz import groupby
 
 from fnnet import InputError
-from fnnet.layout import Array, Shape
+from fnnet.core.shapes import Array, Shape
 from pipelines.data import idx
 from pipelines.data.arrays import Samples, same_count, samples
 from pipelines.data.sources import Entry, blame, entries, file_entry, part_of, unpacked_size, within_limit, words

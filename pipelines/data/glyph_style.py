@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fnnet.core.shapes import Array
 from fnnet.data import to_float
-from fnnet.layout import Array
 
 
 class Style(NamedTuple):

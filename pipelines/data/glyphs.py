@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from fnnet import InputError
-from fnnet.layout import Array
+from fnnet.core.shapes import Array
 from pipelines.data.glyph_style import Style, conforms
 from pipelines.data.pictures import on_paper
 

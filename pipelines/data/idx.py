@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fnnet import InputError
-from fnnet.layout import Array, Shape
+from fnnet.core.shapes import Array, Shape
 from pipelines.data.sources import Entry, within_limit
 
 TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fnnet import Dataset, InputError
-from fnnet.checks import checked, require
+from fnnet.core.checks import checked, require
+from fnnet.core.shapes import Array, Shape
 from fnnet.data import split as hold_out
-from fnnet.layout import Array, Shape
 from pipelines.data import formats
 from pipelines.data.sources import blame
 from pipelines.files import PathLike

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fnnet import InputError
-from fnnet.layout import Array
+from fnnet.core.shapes import Array
 from pipelines.data.arrays import Samples, samples
 from pipelines.data.sources import Entry, blame, part_of, within_limit, words
 

@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from fnnet import InputError
-from fnnet.layout import Array, Pair, Shape
-from fnnet.threads import parallel_map
+from fnnet.core.shapes import Array, Pair, Shape
+from fnnet.execution.threads import parallel_map
 from pipelines.data.arrays import Samples
 from pipelines.data.sources import PARTS, Entry, within_limit
 

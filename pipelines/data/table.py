@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fnnet import InputError
-from fnnet.layout import Array
+from fnnet.core.shapes import Array
 from pipelines.data.arrays import Samples, samples
 from pipelines.data.sources import Entry, unpacked_size, within_limit
 from pipelines.data.table_layout import SAMPLE, Layout, cells_of, layout_of, number_in, separator_of

@@ -8,15 +8,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import fnnet as fn
-from fnnet.layout import Array
+from fnnet.core.shapes import Array
 from fnnet.metrics import Epoch
 from fnnet.trees import leaves
 from pipelines.data.load import Data
 from pipelines.files import PathLike, write_csv, write_json
+from pipelines.inference import scoring
 from pipelines.reports import page, run_figures
 from pipelines.runs import build
 from pipelines.runs.folder import Run, as_run
-from pipelines.use import scoring
 
 MISTAKES = 24
 

@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 import fnnet as fn
-from fnnet.layout import Array
+from fnnet.core.op import Layer, run_layer
+from fnnet.core.shapes import Array
 from fnnet.metrics import Epoch
-from fnnet.op import Layer, run_layer
 from pipelines.data.load import size
 
 
@@ -102,7 +102,7 @@ def filters(weight: Array) -> Figure:
     return _sheet(_mosaic(0.45 + 0.45 * tiles.repeat(zoom, axis=2).repeat(zoom, axis=3), 16, 4), 9.6)
 
 
-def feature_maps(model: fn.Op, params: fn.op.Params, image: Array) -> Figure:
+def feature_maps(model: fn.Op, params: fn.core.op.Params, image: Array) -> Figure:
     """The image, and the first 16 channels after each convolution and what follows it, for up to eight of them."""
     x = fn.data.to_float(image[None])
     stages = [("input", x[0])]

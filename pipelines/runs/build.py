@@ -5,9 +5,9 @@ from typing import Any
 
 import fnnet as fn
 from fnnet import optim, schedules
-from fnnet.checks import require
-from fnnet.layout import Shape
-from fnnet.op import Params
+from fnnet.core.checks import require
+from fnnet.core.op import Params
+from fnnet.core.shapes import Shape
 from fnnet.trees import Tree, leaves
 from pipelines.runs.settings import Settings, flag
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import fnnet as fn
 from fnnet import ops
-from fnnet.op import COMBINATORS, is_builtin
+from fnnet.core.op import COMBINATORS, is_builtin
 
 
 def _as_json(value: Any) -> Any:

@@ -15,11 +15,12 @@ import numpy as np
 import safetensors.numpy
 
 import fnnet as fn
-from fnnet.checks import checked, require
-from fnnet.layout import Shape, ordered_like
+from fnnet.core.checks import checked, require
+from fnnet.core.op import Params
+from fnnet.core.shapes import Shape
+from fnnet.execution.threads import blas_kernel
+from fnnet.kernels.layout import ordered_like
 from fnnet.metrics import Epoch, Tally
-from fnnet.op import Params
-from fnnet.threads import blas_kernel
 from fnnet.trees import Tree, from_leaves, leaves
 from pipelines.data.glyph_style import Style
 from pipelines.data.load import Origin

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fnnet as fn
-from fnnet.checks import require
+from fnnet.core.checks import require
+from fnnet.core.op import run_layer
 from fnnet.data import steps_per_epoch
-from fnnet.op import run_layer
-from fnnet.training.shards import for_training
+from fnnet.execution.shards import for_training
 from pipelines.data.glyph_style import style_of
 from pipelines.data.load import Data, Origin, load_data
 from pipelines.files import LOCK, PARTIAL, PathLike

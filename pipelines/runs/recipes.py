@@ -4,7 +4,7 @@ import math
 from dataclasses import fields, replace
 from typing import Any
 
-from fnnet.checks import require
+from fnnet.core.checks import require
 from pipelines.data.load import Data
 from pipelines.runs.settings import Settings
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from typeguard import TypeCheckError, check_type
 
 from fnnet import InputError
-from fnnet.checks import plain, require
+from fnnet.core.checks import as_python, require
 
 POSITIVE, COUNT, SHARE = (1e-300, math.inf, "above 0"), (0, math.inf, "0 or more"), (0, 1, "at least 0 and below 1")
 
@@ -83,7 +83,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            value, name = plain(getattr(self, setting.name)), flag(setting.name)
+            value, name = as_python(getattr(self, setting.name)), flag(setting.name)
             try:
                 vars(self)[setting.name] = check_type(value, setting.type)
             except TypeCheckError as error:

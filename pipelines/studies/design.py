@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fnnet as fn
-from fnnet.checks import require
+from fnnet.core.checks import require
+from fnnet.core.shapes import Shape
 from fnnet.data import steps_per_epoch
-from fnnet.layout import Shape
 from pipelines.identity import identify
 from pipelines.runs.build import layers_of
 
@@ -72,7 +72,9 @@ class Study:
             require(
                 len(set(condition.seeds)) == len(condition.seeds) >= 3, "a study needs three or more different seeds"
             )
-            fn.checks.at_least(1, epochs=condition.epochs, images=1 if condition.images is None else condition.images)
+            fn.core.checks.at_least(
+                1, epochs=condition.epochs, images=1 if condition.images is None else condition.images
+            )
         for arm in self.arms:
             require(callable(arm.optimizer), f"arm {arm.name}: pass the optimizer's function, such as fnnet.optim.adam")
             require(isinstance(arm.rates, Sequence) and arm.rates, f"arm {arm.name}: rates must be a list of numbers")

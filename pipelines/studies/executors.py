@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from toolz import identity
 
 from fnnet import InputError
-from fnnet.threads import cores
+from fnnet.execution.threads import cores
 from pipelines.extras import need
 
 

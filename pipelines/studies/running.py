@@ -12,7 +12,7 @@ from typing import Any
 
 from toolz import groupby
 
-from fnnet.checks import checked, require
+from fnnet.core.checks import checked, require
 from pipelines.data.load import Data, fingerprint, load_data
 from pipelines.files import LOCK, PathLike, locked, write_json
 from pipelines.identity import identify

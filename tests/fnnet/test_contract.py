@@ -24,7 +24,7 @@ def results(op, params, x, key=None, arrange=lambda array: array):
 
 
 def test_the_table_has_every_op():
-    files = {module.name for module in pkgutil.iter_modules(fn.ops.__path__)}
+    files = {module.name for module in pkgutil.iter_modules(fn.ops.__path__) if module.name[0] != "_"}
     assert files <= {op.kind for op, _ in ROWS + LOSSES}
     assert files <= set(fn.__all__)
 

@@ -13,7 +13,7 @@ X = np.random.default_rng(0).normal(size=(4, 5))
 
 
 def spoiled(op, change):
-    backward = fn.op.unguarded(op.backward)
+    backward = fn.core.op.unguarded(op.backward)
     return replace(op, backward=lambda cache, dout: change(fn.Grads(*backward(cache, dout))))
 
 

@@ -144,7 +144,7 @@ def test_overlapping_callers_restore_the_blas_limit():
         return [library["num_threads"] for library in threadpool_info() if "numpy" in library["filepath"]]
 
     def call(_):
-        fn.threads.parallel_map(lambda _: (barrier.wait(30), seen.extend(limits())), [0])
+        fn.execution.threads.parallel_map(lambda _: (barrier.wait(30), seen.extend(limits())), [0])
 
     with threadpool_limits(2), ThreadPoolExecutor(3) as pool:
         before = limits()

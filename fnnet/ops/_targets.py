@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fnnet.errors import LayerError
+from fnnet.core.errors import LayerError
+from fnnet.core.op import Params
+from fnnet.core.shapes import Array, Shape
 from fnnet.keys import Key
-from fnnet.layout import Array, Shape
-from fnnet.op import Params
 
 
 def split_pair(x: Any) -> tuple[Array, Array]:

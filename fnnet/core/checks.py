@@ -9,19 +9,19 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
 
-from fnnet.errors import InputError, LayerError
-from fnnet.layout import Array, Pair, Shape
+from fnnet.core.errors import InputError, LayerError
+from fnnet.core.shapes import Array, Pair, Shape
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Size = int | Pair
 
 
-def plain(value: Any) -> Any:
+def as_python(value: Any) -> Any:
     """NumPy scalars as Python's, and lists as tuples."""
     if isinstance(value, np.generic):
         return value.item()
-    return tuple(map(plain, value)) if type(value) in (tuple, list) else value
+    return tuple(map(as_python, value)) if type(value) in (tuple, list) else value
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
@@ -34,7 +34,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     rest = code.co_varnames[named] if code.co_flags & inspect.CO_VARKEYWORDS else ""
 
     def check(name: str, value: Any) -> Any:
-        value = plain(value)
+        value = as_python(value)
         hint = hints.get(name if name in code.co_varnames[:named] else rest, Any)
         if not (type(hint) in (type, ABCMeta) and isinstance(value, hint)):  # the plain case takes no typeguard
             try:

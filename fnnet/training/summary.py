@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.checks import checked
+from fnnet.core.checks import checked
+from fnnet.core.op import Layer, Op, run_layer, walk
+from fnnet.core.shapes import Array, Shape
 from fnnet.keys import key
-from fnnet.layout import Array, Shape
-from fnnet.op import Layer, Op, run_layer, walk
 from fnnet.trees import count
 
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, ParamSpec
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fnnet.checks import checked
-from fnnet.errors import LayerError
+from fnnet.core.checks import checked
+from fnnet.core.errors import LayerError
+from fnnet.core.shapes import Array, Shape
 from fnnet.keys import Key
-from fnnet.layout import Array, Shape
 from fnnet.trees import EMPTY, FrozenDict, Tree, freeze, read_only
 
 P = ParamSpec("P")

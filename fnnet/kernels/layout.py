@@ -5,14 +5,9 @@ row or a column of pixels is a long contiguous run, and the channels of all pixe
 functions keep the order, so nothing is copied between ops.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Shape = tuple[int, ...]
-Pair = tuple[int, int]
+from fnnet.core.shapes import Array, Shape
 
 
 def to_hwnc(x: Array) -> Array:

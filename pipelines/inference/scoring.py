@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import fnnet as fn
-from fnnet.checks import require
-from fnnet.layout import Array, Shape
+from fnnet.core.checks import require
+from fnnet.core.shapes import Array, Shape
 from pipelines.data import formats
 from pipelines.data.load import Data, Origin, assemble, class_indices, fingerprint, size
 from pipelines.data.sources import blame

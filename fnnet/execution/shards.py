@@ -2,7 +2,7 @@
 
 import math
 
-from fnnet.layout import Shape
+from fnnet.core.shapes import Shape
 
 MOST_IN_TRAINING = 128
 MOST_IN_INFERENCE = 64

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fnnet as fn
-from fnnet.checks import pair, require
-from fnnet.layout import Array, Shape
-from fnnet.op import Layer, Params, is_builtin, run_layer
+from fnnet.core.checks import pair, require
+from fnnet.core.op import Layer, Params, is_builtin, run_layer
+from fnnet.core.shapes import Array, Shape
 from fnnet.ops.lrn import nearby
 from fnnet.ops.resize import weights as resize_weights
 from pipelines.extras import need

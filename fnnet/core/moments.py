@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.layout import Array
-from fnnet.op import COMBINATORS, Cache, Op
+from fnnet.core.op import COMBINATORS, Cache, Op
+from fnnet.core.shapes import Array
 
 
 class Moments(NamedTuple):

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fnnet.checks import batched, checked, require
-from fnnet.errors import LayerError
+from fnnet.core.checks import batched, checked, require
+from fnnet.core.errors import LayerError
+from fnnet.core.op import Grads, Link, Op, Params, is_builtin, link
+from fnnet.core.shapes import Array, Shape
 from fnnet.keys import Key
-from fnnet.layout import Array, Shape
-from fnnet.op import Grads, Link, Op, Params, is_builtin, link
 from fnnet.ops.identity import identity
 from fnnet.trees import EMPTY, FrozenDict, Tree
 

@@ -1,0 +1,1 @@
+"""What every op rests on: the `Op` record, its checks, and the way through a model."""
