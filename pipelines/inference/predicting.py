@@ -13,12 +13,13 @@ from toolz import partition_all
 import fnnet as fn
 from fnnet.core.checks import require
 from fnnet.core.shapes import Array
-from pipelines.data import formats, glyphs, pictures
+from pipelines.data import formats, pictures
 from pipelines.data.arrays import samples
 from pipelines.data.load import as_value
 from pipelines.data.sources import Entry, blame, entries
 from pipelines.files import PathLike, write_csv
 from pipelines.inference.scoring import Runs, as_runs, expect_shape, logits_of
+from pipelines.pictures import glyphs
 from pipelines.runs.folder import Run
 
 Item = tuple[str, Array | fn.InputError]

@@ -22,9 +22,9 @@ from fnnet.execution.threads import blas_kernel
 from fnnet.kernels.layout import ordered_like
 from fnnet.metrics import Epoch, Tally
 from fnnet.trees import Tree, from_leaves, leaves
-from pipelines.data.glyph_style import Style
 from pipelines.data.load import Origin
 from pipelines.files import PathLike, write_atomically, write_json
+from pipelines.pictures.glyph_style import Style
 from pipelines.runs.build import layers_of
 from pipelines.runs.description import custom_kinds, describe, rebuild
 from pipelines.runs.settings import Settings

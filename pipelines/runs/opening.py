@@ -13,10 +13,10 @@ from fnnet.core.checks import require
 from fnnet.core.op import run_layer
 from fnnet.data import steps_per_epoch
 from fnnet.execution.shards import for_training
-from pipelines.data.glyph_style import style_of
 from pipelines.data.load import Data, Origin, load_data
 from pipelines.files import LOCK, PARTIAL, PathLike
 from pipelines.identity import identify
+from pipelines.pictures.glyph_style import style_of
 from pipelines.runs import build
 from pipelines.runs.folder import RECORD, Run, load_run
 from pipelines.runs.recipes import settings_for

@@ -7,8 +7,8 @@ from PIL import Image, ImageFilter
 
 from fnnet import InputError
 from fnnet.core.shapes import Array
-from pipelines.data.glyph_style import Style, conforms
 from pipelines.data.pictures import on_paper
+from pipelines.pictures.glyph_style import Style, conforms
 
 WORKING_SIDE = 320  # larger pictures are reduced to this before anything else
 FAINTEST = 15  # ink must differ from the paper by this many of 255 levels

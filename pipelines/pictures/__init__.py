@@ -1,0 +1,1 @@
+"""The way from a picture to the pixels that a run expects."""
