@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 import fnnet
-from pipelines.cli import commands
+from pipelines.cli import commands, data
 from pipelines.runs.settings import Settings, flag
 
 SHAPING = ("recipe", "split", "image_size", "crop", "model", "dropout", "activation", "pool", "overlap", "lrn")
@@ -71,6 +71,8 @@ def parser() -> ArgumentParser:
     predict.add_argument("inputs", nargs="+", metavar="INPUT", help="pictures, folders of them, or data files")
     predict.add_argument("--kaggle", "--csv", metavar="FILE", help="also write an ImageId,Label CSV")
     predict.add_argument("--save-inputs", metavar="FOLDER", help="save what the network saw, as PNG")
+
+    data.add_command(subparsers)
 
     export = add("export")
     export.add_argument("run", metavar="RUN")

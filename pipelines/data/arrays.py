@@ -10,10 +10,14 @@ from fnnet.core.shapes import Array
 
 
 class Samples(NamedTuple):
-    """Images as uint8, or float32 in 0-1; and labels as integers or names, or None."""
+    """Images as uint8, or float32 in 0-1; and labels as integers or names, or None.
+
+    `ids` holds each sample's own id as text, where it has one: a table's id column, or a picture's file name.
+    """
 
     images: Array
     labels: Array | None = None
+    ids: Array | None = None
 
 
 def samples(images: Array, labels: Array | None = None) -> Samples:

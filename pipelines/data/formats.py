@@ -4,8 +4,9 @@ import hashlib
 import math
 import re
 import string
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from toolz import groupby
@@ -14,7 +15,9 @@ from fnnet import InputError
 from fnnet.core.shapes import Array, Shape
 from pipelines.data import idx
 from pipelines.data.arrays import Samples, same_count, samples
+from pipelines.data.reading import Reading
 from pipelines.data.sources import Entry, blame, entries, file_entry, part_of, unpacked_size, within_limit, words
+from pipelines.files import PathLike
 
 IDX_NAME = re.compile(r"[-._](idx\d?|ubyte)([-._]\w+)?( ?\(\d+\))?(\.gz)?$", re.IGNORECASE)
 MERGED = string.digits + string.ascii_uppercase + "abdefghnqrt"
@@ -40,8 +43,15 @@ def format_of(entry: Entry) -> str | None:
     return "idx" if IDX_NAME.search(entry.name.name) else None
 
 
-def read(path: Path, *, split: str | None = None, side: int | None = None, shape: Shape | None = None) -> Contents:
-    """`split` picks one of several data sets in a folder. `side` or `shape` is the size for pictures."""
+def read(
+    path: PathLike, *, shape: Shape | None = None, prepare: Callable[[Any], Array] | None = None, **choices: Any
+) -> Contents:
+    """The parts that the source has; none is drawn. `choices` are the fields of `Reading`.
+
+    Picture files are scaled and cut to `shape`, unless `prepare` turns each upright PIL picture into (C, H, W) pixels.
+    """
+    path, reading = Path(path), Reading(**choices)
+    split, side = reading.split, reading.image_size
     with entries(path) as files:
         found = groupby(format_of, files)
         if len(files) == 1 and files[0].suffix in (".txt", ".dat"):
@@ -53,7 +63,7 @@ def read(path: Path, *, split: str | None = None, side: int | None = None, shape
 
         shown = [entry for entry in found.get(None, []) if pictures.is_picture(entry)]
         if len(shown) > 10 or (shown and not found.keys() & {"npz", "csv"}):
-            return Contents(pictures.read_folder(shown, side, shape))
+            return Contents(pictures.read_folder(shown, side, shape, prepare))
         if "npz" in found:
             return Contents(*npz.read(_chosen(found["npz"], split)))
         if "csv" in found:
@@ -156,6 +166,6 @@ def _as_emnist(parts: dict[str, Samples], entry: Entry) -> Contents:
 
     upright = {
         part: Samples(np.ascontiguousarray(images.mT), None if labels is None else from_zero(labels))
-        for part, (images, labels) in parts.items()
+        for part, (images, labels, _) in parts.items()
     }
     return Contents(upright, classes)

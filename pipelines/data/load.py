@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from fnnet.core.checks import checked, require
 from fnnet.core.shapes import Array, Shape
 from fnnet.data import split as hold_out
 from pipelines.data import formats
+from pipelines.data.reading import Reading
 from pipelines.data.sources import blame
 from pipelines.files import PathLike
 
@@ -23,12 +24,37 @@ MOST_CLASSES = 10_000
 
 
 class Origin(NamedTuple):
-    """The arguments with which `load_data` reads the same data again. No path means the embedded MNIST."""
+    """All that is needed to read the same data again. No path means the embedded MNIST.
 
-    path: str | None
-    seed: int
-    split: str | None
-    image_size: int | None
+    `rule` says how missing parts are drawn. Rule 2 keeps the copies of an image together; rule 1, of run format 1,
+    does not.
+    """
+
+    path: str | None = None
+    seed: int = 0
+    reading: Reading = Reading()
+    rule: int = 2
+
+    def to_record(self) -> dict[str, Any]:
+        """As JSON's types."""
+        return {"path": self.path, "seed": self.seed, "rule": self.rule, **asdict(self.reading)}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Origin":
+        """The reverse of `to_record`. A record without a rule is of run format 1."""
+        choices = dict(record)
+        path, seed, rule = choices.pop("path"), choices.pop("seed"), choices.pop("rule", 1)
+        return cls(path, seed, Reading(**choices), rule)
+
+    def load(
+        self, path: PathLike | None = None, *, shape: Shape | None = None, prepare: Callable[[Any], Array] | None = None
+    ) -> "Data":
+        """The data, from where it was or else from `path`. `shape` and `prepare` are those of `formats.read`."""
+        origin = self if path is None else self._replace(path=str(Path(path).expanduser().absolute()))
+        source = Path(path or origin.path or MNIST).expanduser()
+        contents = formats.read(source, shape=shape, prepare=prepare, **asdict(self.reading))
+        with blame(str(source)):
+            return assemble(contents, origin)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,24 +112,18 @@ def fingerprint(part: Dataset) -> str:
 
 
 @checked
-def load_data(
-    path: PathLike | None = None, *, seed: int = 0, split: str | None = None, image_size: int | None = None
-) -> Data:
-    """Reads the embedded MNIST, or any file, folder or zip that docs/data.md lists.
+def load_data(path: PathLike | None = None, *, seed: int = 0, **choices: Any) -> Data:
+    """Reads the embedded MNIST, or any file, folder or archive that docs/data.md lists.
 
     A missing test part is a seventh of the data, and a missing validation part a sixth of the rest, each drawn with
-    `seed` and at most 10,000. `split` picks among several data sets in a folder; `image_size` is for picture folders.
+    `seed` and at most 10,000. `choices` are the fields of `Reading`, such as `split` and `image_size`.
     """
-    source = MNIST if path is None else Path(path).expanduser()
-    origin = Origin(None if path is None else str(source.absolute()), seed, split, image_size)
-    contents = formats.read(source, split=split, side=image_size)
-    with blame(str(source)):
-        return assemble(contents, origin)
+    return Origin(None, seed, Reading(**choices)).load(path)
 
 
 def assemble(contents: formats.Contents, origin: Origin) -> Data:
     """Names the classes, and draws the parts that are missing."""
-    labelled = {name: (images, labels) for name, (images, labels) in contents.parts.items() if labels is not None}
+    labelled = {name: (images, labels) for name, (images, labels, _) in contents.parts.items() if labels is not None}
     require(labelled, "it has no labels, so it can be predicted, but not trained on or scored")
     classes = contents.classes or _classes([labels for _, labels in labelled.values()])
     require(2 <= len(classes) <= MOST_CLASSES, f"expected 2 to {MOST_CLASSES:,} classes, but it has {len(classes):,}")

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 
@@ -96,22 +96,37 @@ def _sorted_into_parts(files: list[Entry]) -> dict[str, list[tuple[Entry, str | 
     return parts
 
 
-def read_folder(files: list[Entry], side: int | None = None, shape: Shape | None = None) -> dict[str, Samples]:
+def read_folder(
+    files: list[Entry],
+    side: int | None = None,
+    shape: Shape | None = None,
+    prepare: Callable[[Image.Image], Array] | None = None,
+) -> dict[str, Samples]:
     """All pictures at one shape: the given one, or a square of this side, or the size that most have."""
     parts = _sorted_into_parts(files)
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         common = shape or _common_shape([entry for members in parts.values() for entry, _ in members], side)
         within_limit(len(files) * int(np.prod(common)))
-        return {part: _read_part(members, common) for part, members in parts.items()}
+        return {part: _read_part(members, common, prepare) for part, members in parts.items()}
 
 
-def _read_part(members: list[tuple[Entry, str | None]], shape: Shape) -> Samples:
+def _read_part(
+    members: list[tuple[Entry, str | None]], shape: Shape, prepare: Callable[[Image.Image], Array] | None
+) -> Samples:
     images, names = np.empty((len(members), *shape), np.uint8), [name for _, name in members]
     if None in names and any(names):
         raise InputError(f"{members[names.index(None)][0].label}: it lies beside the class folders, so it has no class")
+
+    ids = np.array([entry.name.name for entry, _ in members])
+    if prepare:
+        return Samples(
+            np.stack([prepare(read(entry, 1024)) for entry, _ in members]),
+            None if None in names else np.array(names),
+            ids,
+        )
 
     def fill(index: int) -> None:
         images[index] = load(members[index][0], shape)
 
     parallel_map(fill, range(len(members)), None if max(shape) > 64 else 1)
-    return Samples(images, None if None in names else np.array(names))
+    return Samples(images, None if None in names else np.array(names), ids)

@@ -80,10 +80,10 @@ def images_to_score(run: Run, source: Data | fn.Dataset | PathLike | None, split
         require(labelled, "it has no labels, so it can be predicted, but not scored")
         if "test" not in labelled or len(contents.parts) == 1:
             with suppress(fn.InputError):
-                own = assemble(contents, run.origin or Origin(None, 0, None, None))
+                own = assemble(contents, run.origin or Origin())
                 if own.fingerprint() == run.fingerprint:
                     return own.test
-        images, labels = labelled.get("test") or labelled.get("validation") or next(iter(labelled.values()))
+        images, labels, _ = labelled.get("test") or labelled.get("validation") or next(iter(labelled.values()))
         expect_shape(run, images.shape[1:])
         assert labels is not None
         return fn.Dataset(images, class_indices(labels, contents.classes, run.classes))

@@ -115,7 +115,7 @@ def save(run: Run) -> None:
         "own_optimizer": run.own_optimizer,
         "model": describe(run.model),
         "data": {
-            "origin": run.origin and run.origin._asdict(),
+            "origin": run.origin and run.origin.to_record(),
             "fingerprint": run.fingerprint,
             "input_shape": run.input_shape,
             "classes": run.classes,
@@ -215,7 +215,7 @@ def load_run(path: PathLike, model: fn.Op | None = None) -> Run:
         tuple(data["input_shape"]),
         tuple(data["classes"]),
         data["glyph_style"] and Style(**data["glyph_style"]),
-        data["origin"] and Origin(**data["origin"]),
+        data["origin"] and Origin.from_record(data["origin"]),
         data["fingerprint"],
         record["position"]["steps_per_epoch"],
         record["shards"],

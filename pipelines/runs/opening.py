@@ -14,6 +14,7 @@ from fnnet.core.op import run_layer
 from fnnet.data import steps_per_epoch
 from fnnet.execution.shards import for_training
 from pipelines.data.load import Data, Origin, load_data
+from pipelines.data.reading import Reading
 from pipelines.files import LOCK, PARTIAL, PathLike
 from pipelines.identity import identify
 from pipelines.pictures.glyph_style import style_of
@@ -140,8 +141,8 @@ def data_of(run: Run, source: Data | PathLike | None = None) -> Data:
     if isinstance(source, Data):
         return source
     require(source or run.origin, f"{run.path}: its data came from a script; pass it again as data")
-    origin = run.origin or Origin(None, run.settings.split_seed, run.settings.split, run.settings.image_size)
-    return load_data(source or origin.path, seed=origin.seed, split=origin.split, image_size=origin.image_size)
+    origin = run.origin or Origin(None, run.settings.split_seed, Reading(run.settings.split, run.settings.image_size))
+    return origin.load(source)
 
 
 def refuse_used(folder: Path) -> None:

@@ -213,7 +213,7 @@ def test_class_folders(tmp_path, pattern):
 def test_pictures_of_mixed_sizes_and_modes(tmp_path):
     files = {f"grey/{n}.png": picture(np.full((10 + n, 20), 100 * 257, np.uint16)) for n in range(4)}
     files |= {f"red/{n}.JPG": picture(np.full((30, 14 + n, 3), (254, 0, 0), np.uint8), "jpeg") for n in range(4)}
-    images, labels = formats.read(write(tmp_path, files)).parts["all"]
+    images, labels, _ = formats.read(write(tmp_path, files)).parts["all"]
     assert images.shape == (8, 3, 13, 13)
     assert (images[labels == "grey"] == 100).all()
     assert (images[labels == "red"].mean(axis=(0, 2, 3)).round(-1) == (250, 0, 0)).all()

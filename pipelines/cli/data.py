@@ -1,0 +1,23 @@
+"""The command that shows how data is read."""
+
+from argparse import SUPPRESS
+from dataclasses import fields
+from typing import Any, get_args
+
+import pipelines
+from pipelines.data.reading import Reading
+
+
+def data(path: str | None = None, **options: Any) -> None:
+    """Show how a data set is read, without training."""
+    print(pipelines.load_data(path, **options))
+
+
+def add_command(subparsers: Any) -> None:
+    """Adds `fnnet data`, with a flag for each field of `Reading`."""
+    command = subparsers.add_parser("data", help=data.__doc__, description=data.__doc__, argument_default=SUPPRESS)
+    command.set_defaults(command=data)
+    command.add_argument("path", nargs="?", metavar="PATH", help="a file, a folder, an archive or a data set's name")
+    command.add_argument("--split-seed", dest="seed", type=int, metavar="N", help="seeds the parts that are drawn")
+    for choice in fields(Reading):
+        command.add_argument("--" + choice.name.replace("_", "-"), type=get_args(choice.type)[0], **choice.metadata)
