@@ -5,9 +5,10 @@ from typing import Any
 
 _HOMES = {
     "data.load": ("Data", "load_data"),
-    "runs.settings": ("Settings",),
+    "settings.whole": ("Settings",),
     "training": ("train",),
-    "runs.folder": ("Run", "load_run"),
+    "runs.run": ("Run",),
+    "runs.folder": ("load_run",),
     "runs.summary": ("summary",),
     "inference.scoring": ("evaluate",),
     "inference.predicting": ("predict",),

@@ -1,12 +1,23 @@
-"""Tables for the terminal."""
+"""Text for the terminal."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+# Control characters, line separators, marks that reorder a line, and the bytes of a name that is not UTF-8.
+UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with what a terminal would act on spelled out as in Python."""
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def table(header: Sequence[Any], rows: Iterable[Sequence[Any]], left: int = 1) -> str:
     """Aligned columns: the first `left` to the left, and the others to the right."""
-    cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in (header, *rows)]
+    cells = [
+        [f"{cell:,}" if isinstance(cell, int) else printable(str(cell)) for cell in row] for row in (header, *rows)
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join((cell.ljust if i < left else cell.rjust)(widths[i]) for i, cell in enumerate(row)).rstrip()

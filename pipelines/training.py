@@ -12,10 +12,11 @@ from fnnet.core.checks import checked, require
 from fnnet.trees import leaves
 from pipelines import watch
 from pipelines.data.load import Data
-from pipelines.files import PathLike, locked
+from pipelines.files import PathLike, locked, new_folder
 from pipelines.inference.scoring import logits_of
-from pipelines.runs import build, opening
-from pipelines.runs.folder import RECORD, Run, save
+from pipelines.runs import jobs
+from pipelines.runs.folder import RECORD, refuse_used, save
+from pipelines.runs.run import Run
 
 
 @checked
@@ -46,44 +47,31 @@ def train(
         require((folder / RECORD).exists(), f"{folder}: there is no run to resume: it has no {RECORD}")
     else:
         if out is not None:
-            opening.refuse_used(Path(out))
-        job = opening.start(data, settings)
-        folder = opening.new_folder(Path("runs"), job.run.settings.recipe) if out is None else Path(out)
+            refuse_used(Path(out))
+        job = jobs.start(data, settings)
+        folder = new_folder(Path("runs"), job.run.settings.course.recipe) if out is None else Path(out)
         folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
         if job is None:
-            job = opening.reopen(folder, data, settings)
+            job = jobs.resume(folder, data, settings)
         else:
-            opening.refuse_used(folder)
+            refuse_used(folder)
             job = job._replace(run=replace(job.run, path=folder))
         run = _advance(job, max_steps, workers, quiet)
         logits = logits_of([run], job.data.test.images, workers=workers)
         run = replace(run, test_accuracy=fn.metrics.top_k_accuracy(logits, job.data.test.labels, 1))
         save(run)
-        if run.settings.recipe != "fast" if report is None else report:
+        if run.settings.course.recipe != "fast" if report is None else report:
             from pipelines.reports.run import write_run_report
 
             write_run_report(run, job.data.test, logits)
     return run
 
 
-def _advance(job: opening.Job, max_steps: int | None, workers: int | None, quiet: bool) -> Run:
+def _advance(job: jobs.Job, max_steps: int | None, workers: int | None, quiet: bool) -> Run:
     """Takes the run's steps, and saves it at the start, after each epoch and when a signal comes."""
-    run, settings = job.run, job.run.settings
-    stream = fn.fit(
-        run.model,
-        build.loss(settings),
-        job.optimizer,
-        run.progress,
-        job.train,
-        None if settings.all_data else job.data.validation,
-        batch_size=settings.batch_size,
-        epochs=settings.epochs,
-        plateau=settings.patience if settings.schedule == "plateau" else None,
-        early_stopping=settings.early_stopping,
-        shards=settings.shards,
-        workers=workers,
-    )
+    run, settings = job.run, job.run.settings.course
+    stream = job.learner.stream(run.progress, job.train, None if settings.all_data else job.data.validation, workers)
     total = settings.epochs * run.steps_per_epoch
     last = min(total, run.steps + max_steps) if max_steps else total
     stream = islice(stream, max_steps)
@@ -95,7 +83,7 @@ def _advance(job: opening.Job, max_steps: int | None, workers: int | None, quiet
             stream = watch.shown(stream, run.steps, last, settings.epochs)
         try:
             for progress in stream:
-                run = replace(run, progress=progress, test_accuracy=None)
+                run = run.after(progress)
                 if signals or not progress.state.tally.samples or run.steps == last:
                     _refuse_not_finite(run)
                     save(run)

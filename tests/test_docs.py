@@ -4,7 +4,6 @@ import re
 import shlex
 import subprocess
 import sys
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ import pytest
 import fnnet as fn
 import pipelines
 from pipelines.cli.parser import parser
-from pipelines.runs.settings import flag
+from pipelines.settings.group import flag
 from tests.helpers import fnnet
 from tests.pipelines.photos import coloured_folders, photograph
 
@@ -67,4 +66,4 @@ def test_links_lead_somewhere():
 def test_the_reference_has_every_public_name_and_setting():
     words = set(re.findall(r"--[\w-]+|\w+", (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")))
     names = {*fn.__all__, *fn.optim.__all__, *fn.models.__all__, *pipelines.__all__}
-    assert (names | {flag(setting.name) for setting in fields(pipelines.Settings)}) - words == set()
+    assert (names | set(map(flag, pipelines.Settings().by_name()))) - words == set()

@@ -2,14 +2,20 @@
 
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
 from collections.abc import Collection
-from dataclasses import fields
-from typing import Any, Literal, NoReturn, get_args, get_origin
+from dataclasses import Field, fields
+from typing import Any, NoReturn, get_args
 
 import fnnet
 from pipelines.cli import commands, data
-from pipelines.runs.settings import Settings, flag
+from pipelines.settings.group import CUSTOM, flag
+from pipelines.settings.whole import GROUP_OF, GROUPS
 
-SHAPING = ("recipe", "split", "image_size", "crop", "model", "dropout", "activation", "pool", "overlap", "lrn")
+HEADINGS = {
+    "course": "the run", "reading": "reading the data", "inputs": "augmentation and normalising",
+    "network": "the network", "objective": "the loss", "update": "the optimizer", "rates": "the schedule",
+}  # fmt: skip
+READING = [name for name, group in GROUP_OF.items() if group == "reading"]
+SHAPING = ["recipe", "crop", *READING, *(name for name, group in GROUP_OF.items() if group == "network")]
 SHARED: dict[str, dict[str, Any]] = {
     "--data": {"metavar": "PATH", "help": "IDX files, a zip, .npz, CSV, or a folder of class folders"},
     "--split": {"metavar": "NAME", "help": "which data set, where a folder holds several"},
@@ -23,20 +29,23 @@ class _Parser(ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
-def _add_settings(command: ArgumentParser, only: Collection[str] = ()) -> None:
-    groups: dict[str, Any] = {}
-    for setting in (setting for setting in fields(Settings) if not only or setting.name in only):
-        kind: Any = setting.type
-        kind = get_args(kind)[0] if type(None) in get_args(kind) else kind
-        if get_origin(kind) is Literal:
-            options: dict[str, Any] = {"choices": [choice for choice in get_args(kind) if choice != "custom"]}
-        elif kind is bool:
-            options = {"action": BooleanOptionalAction}
-        else:
-            options = {"type": kind, "metavar": {int: "N", float: "X", str: "NAME"}[kind]}
-        title, default = setting.metadata["group"], f" (classic: {setting.default})" if setting.default else ""
-        groups[title] = groups.get(title) or command.add_argument_group(title)
-        groups[title].add_argument(flag(setting.name), help=setting.metadata["help"] + default, **options)
+def _add_settings(command: ArgumentParser, names: Collection[str]) -> None:
+    """A flag for each of these settings, under its group's heading."""
+    for title, group in GROUPS.items():
+        if settings := [setting for setting in fields(group) if setting.name in names]:
+            section = command.add_argument_group(HEADINGS[title])
+            for setting in settings:
+                default = f" (classic: {setting.default})" if setting.default else ""
+                section.add_argument(flag(setting.name), help=setting.metadata["help"] + default, **_form(setting))
+
+
+def _form(setting: Field) -> dict[str, Any]:
+    kind: Any = next(iter(get_args(setting.type)), setting.type)
+    if choices := setting.metadata.get("choices"):
+        return {"choices": [choice for choice in choices if choice != CUSTOM]}
+    if kind is bool:
+        return {"action": BooleanOptionalAction}
+    return {"type": kind, "metavar": setting.metadata.get("metavar") or {int: "N", float: "X", str: "NAME"}[kind]}
 
 
 def parser() -> ArgumentParser:
@@ -60,7 +69,7 @@ def parser() -> ArgumentParser:
     train.add_argument("--resume", metavar="RUN", help="go on with a saved run")
     train.add_argument("--max-steps", type=int, metavar="N", help="stop after N more steps, save and evaluate")
     train.add_argument("--report", action=BooleanOptionalAction, help="write report.html (default: unless fast)")
-    _add_settings(train)
+    _add_settings(train, GROUP_OF)
 
     evaluate = add("evaluate", *SHARED)
     evaluate.add_argument("runs", nargs="+", metavar="RUN", help="several runs make an ensemble")

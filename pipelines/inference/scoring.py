@@ -15,7 +15,7 @@ from pipelines.data.load import Data, Origin, assemble, class_indices, fingerpri
 from pipelines.data.sources import blame
 from pipelines.files import PathLike
 from pipelines.runs.folder import Run, as_run
-from pipelines.runs.opening import data_of
+from pipelines.runs.jobs import data_of
 from pipelines.text import table
 
 Runs = Run | PathLike | Sequence[Run | PathLike]
@@ -43,15 +43,17 @@ def logits_of(runs: Sequence[Run], images: Array, *, ten_crop: bool | None = Non
     require(workers is None or workers > 0, f"--workers must be above 0, got {workers}")
 
     def of_run(run: Run) -> Array:
-        if not (run.settings.ten_crop if ten_crop is None else ten_crop):
+        if not (run.settings.inputs.ten_crop if ten_crop is None else ten_crop):
             return fn.predict(run.model, run.params, images, workers=workers)
-        require(run.settings.crop, f"--ten-crop needs a run that was trained with --crop, and {run.path} was not")
+        require(
+            run.settings.inputs.crop, f"--ten-crop needs a run that was trained with --crop, and {run.path} was not"
+        )
         layers = dict(run.model.children)
         before = fn.chain(whole=fn.identity(), **{n: layers.pop(n) for n in ("resize", "center_crop") if n in layers})
         model, chunks = fn.chain(**layers), (images[first : first + 64] for first in range(0, len(images), 64))
         resized = (fn.predict(before, {}, chunk, workers=workers) for chunk in chunks)
         return np.concatenate(
-            [fn.predict(model, run.params, x, ten_crop=run.settings.crop, workers=workers) for x in resized]
+            [fn.predict(model, run.params, x, ten_crop=run.settings.inputs.crop, workers=workers) for x in resized]
         )
 
     logits = of_run(runs[0]) if len(runs) == 1 else fn.metrics.ensemble([of_run(run) for run in runs])

@@ -1,7 +1,6 @@
 """The report of a run."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from pipelines.data.load import Data
 from pipelines.files import PathLike, write_csv, write_json
 from pipelines.inference import scoring
 from pipelines.reports import page, run_figures
-from pipelines.runs import build
 from pipelines.runs.folder import Run, as_run
 
 MISTAKES = 24
@@ -37,12 +35,13 @@ def write_run_report(run: Run, test: fn.Dataset, logits: Array) -> Path:
     write_csv(folder / "classes.csv", list(scores["classes"][0]), [list(row.values()) for row in scores["classes"]])
     confusion = [(name, *row) for name, row in zip(run.classes, scores["confusion"], strict=True)]
     write_csv(folder / "confusion.csv", ("true", *run.classes), confusion)
-    state = f"{run.steps:,} steps, {len(run.history)} of {run.settings.epochs} epochs"
+    state = f"{run.steps:,} steps, {len(run.history)} of {run.settings.course.epochs} epochs"
     elements = [page.text("p", f"Test {scoring.headline(scores)}, after {state}.")]
     with page.drawing():
         for name, title, figure in _figures(run, test, logits, np.array(scores["confusion"])):
             elements += [page.text("h2", title), page.picture(figure, folder / f"{name}.png", title)]
-    settings = [(name, value) for name, value in asdict(run.settings).items() if value]
+    unused = run.settings.unused()
+    settings = [(name, value) for name, value in run.settings.by_name().items() if value and name not in unused]
     elements += [page.text("h2", "Classes"), page.table(scoring.CLASS_HEADER, scoring.class_rows(scores))]
     elements += [page.text("h2", "Settings"), page.table(("setting", "value"), settings)]
     page.write_page(run.path / "report.html", f"Run {run.path.resolve().name}", elements)
@@ -50,7 +49,7 @@ def write_run_report(run: Run, test: fn.Dataset, logits: Array) -> Path:
 
 
 def _figures(run: Run, test: fn.Dataset, logits: Array, confusion: Array) -> Iterator[tuple[str, str, Figure]]:
-    label = "learning rate" if run.settings.lr else "factor on your optimizer's rate"
+    label = "learning rate" if run.settings.update.lr else "factor on your optimizer's rate"
     yield "curves", "Loss, error and learning rate", run_figures.curves(run.history, _rates(run), label)
     yield "confusion", "Confusion matrix", run_figures.confusion(confusion, run.classes)
     said, confidence = logits.argmax(axis=1), np.exp(fn.metrics.log_softmax(logits).max(axis=1))
@@ -71,7 +70,7 @@ def _figures(run: Run, test: fn.Dataset, logits: Array, confusion: Array) -> Ite
 def _rates(run: Run) -> tuple[Array, Array]:
     """Points in time, in epochs, and the rate at each."""
     per_epoch, settings = run.steps_per_epoch, run.settings
-    schedule = build.rate(settings, settings.lr or 1.0, per_epoch)
+    schedule = settings.rates.build(settings.update.lr or 1.0, epochs=settings.course.epochs, steps_per_epoch=per_epoch)
     scales = [row.rate_scale for row in run.history] + [float(run.progress.state.opt_state["rate_scale"])]
     steps = np.unique(np.linspace(0, max(0, run.steps - 1), 1000).astype(int))
     return steps / per_epoch, np.array([schedule(step) * scales[step // per_epoch] for step in steps.tolist()])

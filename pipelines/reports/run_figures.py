@@ -102,7 +102,7 @@ def filters(weight: Array) -> Figure:
     return _sheet(_mosaic(0.45 + 0.45 * tiles.repeat(zoom, axis=2).repeat(zoom, axis=3), 16, 4), 9.6)
 
 
-def feature_maps(model: fn.Op, params: fn.core.op.Params, image: Array) -> Figure:
+def feature_maps(model: fn.Op, params: fn.trees.Tree, image: Array) -> Figure:
     """The image, and the first 16 channels after each convolution and what follows it, for up to eight of them."""
     x = fn.data.to_float(image[None])
     stages = [("input", x[0])]

@@ -7,7 +7,7 @@ new name; `model.safetensors` and `metrics.json` follow after. So a kill at any 
 import hashlib
 import json
 import platform
-from dataclasses import asdict, dataclass
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,69 +16,21 @@ import safetensors.numpy
 
 import fnnet as fn
 from fnnet.core.checks import checked, require
-from fnnet.core.op import Params
-from fnnet.core.shapes import Shape
 from fnnet.execution.threads import blas_kernel
 from fnnet.kernels.layout import ordered_like
 from fnnet.metrics import Epoch, Tally
 from fnnet.trees import Tree, from_leaves, leaves
+from pipelines import behaviour
 from pipelines.data.load import Origin
-from pipelines.files import PathLike, write_atomically, write_json
+from pipelines.files import LOCK, PARTIAL, PathLike, contents, read, write_atomically, write_json
 from pipelines.pictures.glyph_style import Style
-from pipelines.runs.build import layers_of
 from pipelines.runs.description import custom_kinds, describe, rebuild
-from pipelines.runs.settings import Settings
+from pipelines.runs.migration import migrated
+from pipelines.runs.run import FORMAT, Run
+from pipelines.settings.inputs import layers_of
+from pipelines.settings.whole import Settings
 
-FORMAT = 1
 RECORD, WEIGHTS, METRICS = "run.json", "model.safetensors", "metrics.json"
-
-
-@dataclass(frozen=True, repr=False)
-class Run:
-    """A run as its folder holds it. `fnnet.apply(run.model, run.params, x)` gives its logits."""
-
-    path: Path
-    model: fn.Op
-    settings: Settings
-    progress: fn.Progress
-    input_shape: Shape
-    classes: tuple[str, ...]
-    glyph_style: Style | None
-    origin: Origin | None
-    fingerprint: dict[str, str]
-    steps_per_epoch: int
-    shards: int
-    own_optimizer: str | None = None
-    test_accuracy: float | None = None
-
-    @property
-    def params(self) -> Params:
-        """The weights to predict with: their moving average, if the run keeps one."""
-        return fn.optim.averaged(self.progress.state.params, self.progress.state.opt_state)
-
-    @property
-    def history(self) -> tuple[Epoch, ...]:
-        return self.progress.history
-
-    @property
-    def steps(self) -> int:
-        return self.progress.state.step
-
-    @property
-    def finished(self) -> bool:
-        patience = self.settings.early_stopping
-        return len(self.history) >= self.settings.epochs or bool(
-            patience and fn.schedules.stalled(self.history, patience)
-        )
-
-    @property
-    def metrics(self) -> dict[str, Any]:
-        """What `metrics.json` holds."""
-        figures = {"test_accuracy": self.test_accuracy, "steps": self.steps, "finished": self.finished}
-        return figures | {"shards": self.shards, "history": [epoch._asdict() for epoch in self.history]}
-
-    def __repr__(self) -> str:
-        return f"Run(path={str(self.path)!r}, steps={self.steps}, test_accuracy={self.test_accuracy})"
 
 
 def _sha256(content: bytes) -> str:
@@ -95,24 +47,26 @@ def _serialized(tree: Tree) -> bytes:
 
 
 def _weights_on_disk(folder: Path) -> str | None:
-    return _sha256((folder / WEIGHTS).read_bytes()) if (folder / WEIGHTS).exists() else None
+    return _sha256(read(folder / WEIGHTS)) if (folder / WEIGHTS).exists() else None
 
 
 def save(run: Run) -> None:
     """Writes a checkpoint. The caller holds the folder's lock."""
     state = run.progress.state
-    tensors, weights = _serialized({"params": state.params, "optimizer": state.opt_state}), _serialized(run.params)
+    known = {**run.behaviour, "model": behaviour.of_own_model(run.model, state.params, run.input_shape)}
+    trees = {"params": state.params, "optimizer": state.opt_state, "best": run.best, "behaviour": known}
+    tensors, weights = _serialized(trees | ({} if run.seen is None else {"seen": run.seen})), _serialized(run.params)
     digests = {"state": _sha256(tensors), "weights": _sha256(weights), "earlier_weights": _weights_on_disk(run.path)}
     record = {
         "format": FORMAT,
+        "started_in_format": run.started_in_format,
         "versions": {
             "fnnet": fn.__version__,
             "numpy": np.__version__,
             "python": platform.python_version(),
             "blas": blas_kernel(),
         },
-        "settings": asdict(run.settings),
-        "own_optimizer": run.own_optimizer,
+        "settings": run.settings.by_name(),
         "model": describe(run.model),
         "data": {
             "origin": run.origin and run.origin.to_record(),
@@ -133,7 +87,21 @@ def save(run: Run) -> None:
         write_atomically(run.path / WEIGHTS, weights)
     write_json(run.path / METRICS, run.metrics)
     for stale in {*run.path.glob("state-*.safetensors"), *run.path.glob(".state-*")} - {state_file}:
-        stale.unlink()
+        with suppress(PermissionError):  # on Windows a reader may have it open; the next checkpoint removes it
+            stale.unlink()
+
+
+def refuse_used(folder: Path) -> None:
+    """A run is never overwritten, nor put among other files. What a run left before its first checkpoint may go."""
+    require(folder.is_dir() or not folder.exists(), f"--out {folder} is a file")
+    require(
+        not (folder / RECORD).exists(), f"{folder} holds a run already; go on with --resume, or choose another --out"
+    )
+    names = contents(folder)
+    leftovers = LOCK in names and all(
+        name == LOCK or name.endswith(PARTIAL) or name.startswith("state-") for name in names
+    )
+    require(not names or leftovers, f"{folder} is not empty; choose another --out")
 
 
 def _state_file(folder: Path, record: dict[str, Any]) -> Path:
@@ -146,7 +114,7 @@ def _record(folder: Path) -> dict[str, Any]:
         path.is_file(), f"{folder}: {f'not a run folder: it has no {RECORD}' if folder.exists() else 'no such folder'}"
     )
     try:
-        record = json.loads(path.read_bytes())
+        record = json.loads(read(path))
         version = int(record["format"])
     except (ValueError, KeyError, TypeError):
         raise fn.InputError(f"{path}: the file is damaged: it is not a run's JSON") from None
@@ -157,16 +125,21 @@ def _record(folder: Path) -> dict[str, Any]:
     return record
 
 
-def _tensors(folder: Path, record: dict[str, Any]) -> dict[str, Any]:
+def _checkpoint(folder: Path) -> tuple[dict[str, Any], Tree]:
+    """A record and the arrays that belong to it, even while the run trains and replaces both."""
+    record = _record(folder)
     path, digests = _state_file(folder, record), record["sha256"]
-    require(path.is_file(), f"{path}: the file is missing")
-    content = path.read_bytes()
+    try:
+        content = read(path)
+    except FileNotFoundError:
+        require(_record(folder) != record, f"{path}: the file is missing")
+        return _checkpoint(folder)
     require(_sha256(content) == digests["state"], f"{path}: the file is damaged: its checksum is wrong")
     require(
-        _weights_on_disk(folder) in (digests["weights"], digests["earlier_weights"], None),
+        _weights_on_disk(folder) in (digests["weights"], digests["earlier_weights"], None) or _record(folder) != record,
         f"{folder / WEIGHTS}: the file is damaged: its checksum is wrong; delete it, and --resume writes it again",
     )
-    return safetensors.numpy.load(content)
+    return migrated(record), safetensors.numpy.load(content)
 
 
 def _model(folder: Path, description: dict[str, Any], own: fn.Op | None) -> fn.Op:
@@ -185,9 +158,9 @@ def _model(folder: Path, description: dict[str, Any], own: fn.Op | None) -> fn.O
     return own
 
 
-def _state(folder: Path, record: dict[str, Any], model: fn.Op) -> fn.TrainState:
+def _state(folder: Path, record: dict[str, Any], tensors: Tree, model: fn.Op) -> fn.TrainState:
     """Each array gets back the memory order that `init` gives its parameter, which is the fast one."""
-    tensors, templates = _tensors(folder, record), leaves(model.init(fn.key(0), record["data"]["input_shape"])[0])
+    templates = leaves(model.init(fn.key(0), record["data"]["input_shape"])[0])
     saved = {path.removeprefix("params."): a.shape for path, a in tensors.items() if path.startswith("params.")}
     require(saved == {path: a.shape for path, a in templates.items()}, f"{folder}: its weights do not fit this model")
     params = {path: ordered_like(template, tensors[f"params.{path}"]) for path, template in templates.items()}
@@ -203,25 +176,35 @@ def _state(folder: Path, record: dict[str, Any], model: fn.Op) -> fn.TrainState:
 
 @checked
 def load_run(path: PathLike, model: fn.Op | None = None) -> Run:
-    """Reads a run folder, and checks it. A model with ops of your own must be passed."""
+    """Reads a run folder, and checks it. A model with ops of your own must be passed, and must predict as it did."""
     folder = Path(path)
-    record = _record(folder)
-    model, data = _model(folder, record["model"], model), record["data"]
-    return Run(
-        folder,
-        model,
-        Settings(**record["settings"]),
-        fn.Progress(_state(folder, record, model), tuple(Epoch(**row) for row in record["history"])),
-        tuple(data["input_shape"]),
-        tuple(data["classes"]),
-        data["glyph_style"] and Style(**data["glyph_style"]),
-        data["origin"] and Origin.from_record(data["origin"]),
-        data["fingerprint"],
-        record["position"]["steps_per_epoch"],
-        record["shards"],
-        record["own_optimizer"],
-        record["test_accuracy"],
+    record, tensors = _checkpoint(folder)
+    model, data, trees = _model(folder, record["model"], model), record["data"], from_leaves(tensors)
+    state, shape = _state(folder, record, tensors, model), tuple(data["input_shape"])
+    run = Run(
+        path=folder,
+        model=model,
+        settings=Settings(**record["settings"]),
+        progress=fn.Progress(state, tuple(Epoch(**row) for row in record["history"])),
+        input_shape=shape,
+        classes=tuple(data["classes"]),
+        glyph_style=data["glyph_style"] and Style(**data["glyph_style"]),
+        origin=data["origin"] and Origin.from_record(data["origin"]),
+        fingerprint=data["fingerprint"],
+        steps_per_epoch=record["position"]["steps_per_epoch"],
+        shards=record["shards"],
+        seen=trees.get("seen"),
+        behaviour=trees.get("behaviour", {}),
+        best=from_leaves({name: tensors[f"best.{name}"] for name in leaves(state.params) if "best" in trees}),
+        test_accuracy=record["test_accuracy"],
+        started_in_format=record["started_in_format"],
     )
+    require(
+        "model" not in run.behaviour
+        or behaviour.agree(run.behaviour["model"]["inference"], behaviour.at_inference(model, state.params, shape)),
+        f"{folder}: it was trained with another model than this: an op of your own now gives other outputs",
+    )
+    return run
 
 
 def as_run(run: Run | PathLike) -> Run:

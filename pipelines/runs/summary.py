@@ -1,13 +1,16 @@
 """A model's summary as a table."""
 
+from dataclasses import asdict
 from typing import Any
 
 import fnnet as fn
+from fnnet.core.checks import require
 from pipelines.data.load import load_data, size
 from pipelines.files import PathLike
-from pipelines.runs import build
 from pipelines.runs.folder import load_run
-from pipelines.runs.recipes import settings_for
+from pipelines.settings.group import flag
+from pipelines.settings.network import MODELS
+from pipelines.settings.recipes import settings_for
 from pipelines.text import table
 
 
@@ -16,14 +19,17 @@ def model_for(
 ) -> tuple[fn.Op, tuple[int, ...]]:
     """A run's model, or the network that these settings would train; and the shape of its input."""
     if run is not None:
+        given = ", ".join(map(flag, [*settings, *(["data"] if data else [])]))
+        require(not given, f"{given} cannot change the saved model of {run}")
         saved = load_run(run)
         return saved.model, saved.input_shape
     chosen = settings_for(settings)
-    shape, classes = ((3, 227, 227), 1000) if chosen.model == "alexnet" else ((1, 28, 28), 10)
+    shape, classes = MODELS[chosen.network.model].example
     if data is not None:
-        loaded = load_data(data, split=chosen.split, image_size=chosen.image_size)
-        shape, classes = loaded.shape, len(loaded.classes)  # type: ignore[assignment]
-    return build.network(chosen, shape, classes), build.network_shape(chosen, shape)
+        loaded = load_data(data, **asdict(chosen.reading))
+        chosen, shape, classes = settings_for(settings, loaded), loaded.shape, len(loaded.classes)
+    shape = chosen.inputs.out_shape(shape, chosen.reading.image_size)
+    return chosen.network.build(shape, classes), shape
 
 
 def summary(run: PathLike | None = None, data: PathLike | None = None, **settings: Any) -> str:

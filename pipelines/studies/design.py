@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fnnet as fn
-from fnnet.core.checks import require
+from fnnet.core.checks import at_least, require
 from fnnet.core.shapes import Shape
 from fnnet.data import steps_per_epoch
 from pipelines.identity import identify
-from pipelines.runs.build import layers_of
+from pipelines.settings.inputs import layers_of
 
 CURVE_POINTS = 10
 CURVE_IMAGES = 2000  # of each part, for the points before the last
@@ -72,7 +72,7 @@ class Study:
             require(
                 len(set(condition.seeds)) == len(condition.seeds) >= 3, "a study needs three or more different seeds"
             )
-            fn.core.checks.at_least(
+            at_least(
                 1, epochs=condition.epochs, images=1 if condition.images is None else condition.images
             )
         for arm in self.arms:

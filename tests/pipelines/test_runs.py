@@ -121,7 +121,7 @@ def copy(finished, tmp_path):
     return Path(shutil.copytree(finished, tmp_path / "copy"))
 
 
-@pytest.mark.parametrize("writes", range(4, 8))
+@pytest.mark.parametrize("writes", range(8, 16, 2))
 def test_a_full_disk_at_each_write_of_a_checkpoint(small, finished, tmp_path, monkeypatch, writes):
     left = iter(range(writes))
 
@@ -172,8 +172,8 @@ def test_damage_is_noticed(copy, pattern, damage):
 
 
 def test_a_newer_format(copy):
-    (copy / "run.json").write_text('{"format": 2}')
-    with pytest.raises(fn.InputError, match="format 2 is newer"):
+    (copy / "run.json").write_text('{"format": 3}')
+    with pytest.raises(fn.InputError, match="format 3 is newer"):
         pipelines.load_run(copy)
 
 

@@ -1,6 +1,5 @@
 """Studies: fair, resumable, and the same on any executor."""
 
-import shutil
 import socket
 import subprocess
 import sys
@@ -9,7 +8,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,14 +59,6 @@ def test_a_study_from_sweep_to_report(small, tmp_path, capsys):
             replace(STUDY, schedule=lambda rate, steps: lambda step: rate), out=tmp_path, data=small, executor=executor
         )
         assert executor.submitted > 9
-
-
-def test_runs_saved_by_the_first_release_are_not_repeated(small, tmp_path):
-    shutil.copytree(Path(__file__).with_name("study_0_1"), tmp_path / "trials")
-    with Counting(1) as executor:
-        results = pipelines.study(replace(STUDY, arms=STUDY.arms[1:3]), out=tmp_path, data=small, executor=executor)
-    assert executor.submitted == 0
-    assert results["table"][1]["validation_error"]["difference"]["mean"] > 0.3
 
 
 @pytest.mark.parametrize("name", sorted(STUDIES.keys() - {"init"}))

@@ -1,0 +1,80 @@
+"""A run, as a value."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import fnnet as fn
+from fnnet.core.shapes import Array, Shape
+from fnnet.metrics import Epoch
+from fnnet.trees import Tree
+from pipelines.data.load import Origin
+from pipelines.pictures.glyph_style import Style
+from pipelines.settings.whole import Settings
+
+FORMAT = 2
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Run:
+    """A run as its folder holds it. `fnnet.apply(run.model, run.params, x)` gives its logits.
+
+    seen:      a hash of each image that it trains on. A run of format 1 has none until it is resumed.
+    behaviour: what the user's own model and optimizer did when it was saved; see `pipelines.behaviour`.
+    best:      with early stopping, the weights after the epoch with the lowest validation error.
+    """
+
+    path: Path
+    model: fn.Op
+    settings: Settings
+    progress: fn.Progress
+    input_shape: Shape
+    classes: tuple[str, ...]
+    glyph_style: Style | None
+    origin: Origin | None
+    fingerprint: dict[str, str]
+    steps_per_epoch: int
+    shards: int
+    seen: Array | None
+    behaviour: Tree = field(default_factory=dict)
+    best: Tree = field(default_factory=dict)
+    test_accuracy: float | None = None
+    started_in_format: int = FORMAT
+
+    @property
+    def params(self) -> Tree:
+        """The weights to predict with: the best ones with early stopping, and averaged if the run keeps an average."""
+        return self.best or fn.optim.averaged(self.progress.state.params, self.progress.state.opt_state)
+
+    @property
+    def history(self) -> tuple[Epoch, ...]:
+        return self.progress.history
+
+    @property
+    def steps(self) -> int:
+        return self.progress.state.step
+
+    @property
+    def stopped_early(self) -> bool:
+        patience = self.settings.course.early_stopping
+        return bool(patience and fn.schedules.stalled(self.history, patience))
+
+    @property
+    def finished(self) -> bool:
+        return len(self.history) >= self.settings.course.epochs or self.stopped_early
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """What `metrics.json` holds."""
+        figures = {"test_accuracy": self.test_accuracy, "steps": self.steps, "finished": self.finished}
+        return figures | {"shards": self.shards, "history": [epoch._asdict() for epoch in self.history]}
+
+    def after(self, progress: fn.Progress) -> "Run":
+        """The run one step later."""
+        epoch_ended = len(progress.history) > len(self.history)
+        is_best = self.settings.course.early_stopping and epoch_ended and not fn.schedules.stalled(progress.history, 1)
+        best = fn.optim.averaged(progress.state.params, progress.state.opt_state) if is_best else self.best
+        return replace(self, progress=progress, best=best, test_accuracy=None)
+
+    def __repr__(self) -> str:
+        return f"Run(path={str(self.path)!r}, steps={self.steps}, test_accuracy={self.test_accuracy})"
