@@ -72,9 +72,7 @@ class Study:
             require(
                 len(set(condition.seeds)) == len(condition.seeds) >= 3, "a study needs three or more different seeds"
             )
-            at_least(
-                1, epochs=condition.epochs, images=1 if condition.images is None else condition.images
-            )
+            at_least(1, epochs=condition.epochs, images=1 if condition.images is None else condition.images)
         for arm in self.arms:
             require(callable(arm.optimizer), f"arm {arm.name}: pass the optimizer's function, such as fnnet.optim.adam")
             require(isinstance(arm.rates, Sequence) and arm.rates, f"arm {arm.name}: rates must be a list of numbers")
