@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import fnnet as fn
+from fnnet.core.checks import at_least
 from fnnet.core.op import Layer
 from fnnet.core.shapes import Array, Shape
 from fnnet.execution.shards import for_training
@@ -15,7 +16,7 @@ from pipelines.text import table
 
 def time_layers(model: fn.Op, shape: Shape, batch_size: int = 128) -> list[dict[str, Any]]:
     """A row for each layer. GFLOP/s counts the textbook algorithm's work, so Winograd can pass the processor's peak."""
-    fn.core.checks.at_least(1, batch_size=batch_size)
+    at_least(1, batch_size=batch_size)
     key, images, rows = fn.key(0), for_training((batch_size, *shape))[0].stop, []
     summary, before = iter(fn.summarize(model, shape)), 0
 
