@@ -1,7 +1,10 @@
 """Text for the terminal."""
 
+import os
 import re
+import shlex
 from collections.abc import Iterable, Sequence
+from pathlib import PurePath
 from typing import Any
 
 # Control characters, line separators, marks that reorder a line, and the bytes of a name that is not UTF-8.
@@ -11,6 +14,14 @@ UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 def printable(text: str) -> str:
     """Users' text on one line, with what a terminal would act on spelled out as in Python."""
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def as_argument(path: PurePath) -> str:
+    """A path for a command that the user may paste into a shell, which also must not take it for a flag."""
+    text = os.path.join(os.curdir, path) if str(path).startswith("-") else str(path)  # noqa: PTH118
+    if os.name == "nt":
+        return text if re.fullmatch(r"[\w.:\\-]+", text) else f'"{text}"'
+    return shlex.quote(text)
 
 
 def table(header: Sequence[Any], rows: Iterable[Sequence[Any]], left: int = 1) -> str:

@@ -1,5 +1,6 @@
 """Training as one call: it consumes the pure stream of `fnnet.fit`, shows it, and saves it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -13,10 +14,16 @@ from fnnet.trees import leaves
 from pipelines import watch
 from pipelines.data.load import Data
 from pipelines.files import PathLike, locked, new_folder
-from pipelines.inference.scoring import logits_of
-from pipelines.runs import jobs
+from pipelines.inference.held_out import without_seen
+from pipelines.inference.measures import scores
+from pipelines.inference.scoring import answers_of
+from pipelines.runs import advice, jobs
 from pipelines.runs.folder import RECORD, refuse_used, save
 from pipelines.runs.run import Run
+from pipelines.settings.group import CUSTOM
+
+# When epochs are short and many, several pass between two checkpoints.
+CHECKPOINTS, MOST_UNSAVED_STEPS = 40, 100
 
 
 @checked
@@ -58,41 +65,65 @@ def train(
             refuse_used(folder)
             job = job._replace(run=replace(job.run, path=folder))
         run = _advance(job, max_steps, workers, quiet)
-        logits = logits_of([run], job.data.test.images, workers=workers)
-        run = replace(run, test_accuracy=fn.metrics.top_k_accuracy(logits, job.data.test.labels, 1))
-        save(run)
-        if run.settings.course.recipe != "fast" if report is None else report:
-            from pipelines.reports.run import write_run_report
-
-            write_run_report(run, job.data.test, logits)
-    return run
+        return _scored(
+            run, job.data, workers, run.settings.course.recipe != "fast" if report is None else report, quiet
+        )
 
 
 def _advance(job: jobs.Job, max_steps: int | None, workers: int | None, quiet: bool) -> Run:
-    """Takes the run's steps, and saves it at the start, after each epoch and when a signal comes."""
-    run, settings = job.run, job.run.settings.course
-    stream = job.learner.stream(run.progress, job.train, None if settings.all_data else job.data.validation, workers)
-    total = settings.epochs * run.steps_per_epoch
+    """Takes the run's steps, and saves it at the start, after epochs, at the end, and when a signal comes."""
+    run, course = job.run, job.run.settings.course
+    stream: Iterator[fn.Progress] = islice(
+        job.learner.stream(run.progress, job.train, None if course.all_data else job.data.validation, workers),
+        max_steps,
+    )
+    total = course.epochs * run.steps_per_epoch
     last = min(total, run.steps + max_steps) if max_steps else total
-    stream = islice(stream, max_steps)
+    every = run.steps_per_epoch * max(1, min(course.epochs // CHECKPOINTS, MOST_UNSAVED_STEPS // run.steps_per_epoch))
     with watch.deferred_signals() as signals:
         save(run)
         if not quiet:
-            watch.say(f"{job.data}{'; training on the validation images too' * settings.all_data}")
-            watch.say(f"{run.path} is finished; --epochs extends it" if run.finished else f"training into {run.path}")
-            stream = watch.shown(stream, run.steps, last, settings.epochs)
+            watch.say(*str(job.data).split("\n"), _plan(run))
+            stream = watch.shown(stream, run.steps, last, course.epochs, every)
         try:
             for progress in stream:
                 run = run.after(progress)
-                if signals or not progress.state.tally.samples or run.steps == last:
+                if signals or run.steps % every == 0 or run.steps == last or run.finished:
                     _refuse_not_finite(run)
                     save(run)
                 if signals:
                     break
         except fn.DivergedError as error:
-            raise fn.DivergedError(f"{error}; try a lower --lr ({run.path} keeps its last good checkpoint)") from None
+            raise fn.DivergedError(f"{error}; {advice.on_divergence(run)}") from None
     if signals:
-        raise watch.Interrupted(f"saved at step {run.steps}; go on with: fnnet train --resume {run.path}", signals[0])
+        raise watch.Interrupted(f"saved at step {run.steps}; go on with: {advice.resume_command(run)}", signals[0])
+    return run
+
+
+def _plan(run: Run) -> str:
+    if run.finished:
+        return f"{run.path} is finished"
+    course, model = run.settings.course, run.settings.network.model
+    length = f"{course.epochs:,} × {run.steps_per_epoch:,} steps"
+    name = "your model" if model == CUSTOM else model
+    return f"training {name} for {length}{', on the validation images too,' * course.all_data} into {run.path}"
+
+
+def _scored(run: Run, data: Data, workers: int | None, with_report: bool, quiet: bool) -> Run:
+    """Saves the run with its test accuracy, which stays None if every test image is also a training image."""
+    test = without_seen(data.test, [run.seen])
+    notes = [f"left out {test.left_out:,} test images that are also training images"] if test.left_out else []
+    if len(test.data):
+        answers = answers_of([run], test.data, workers=workers)
+        result = scores(answers, run.classes, test.left_out)
+        save(run := replace(run, test_accuracy=result["accuracy"]))
+        notes += advice.on_result(run, result)
+        if with_report:
+            from pipelines.reports.run import write_run_report
+
+            write_run_report(run, test, answers)
+    if not quiet:
+        watch.say(*notes)
     return run
 
 

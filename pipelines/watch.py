@@ -5,13 +5,14 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from tqdm import tqdm
 
 from fnnet import Progress
 from fnnet.metrics import Epoch
+from pipelines.text import printable
 
 
 class Interrupted(KeyboardInterrupt):
@@ -40,9 +41,11 @@ def deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def say(text: str) -> None:
-    """A line of progress, above any bar."""
-    tqdm.write(text, file=sys.stderr)
+def say(*lines: str) -> None:
+    """Lines of progress, above any bar. The work goes on if nobody reads them any more."""
+    with suppress(OSError):
+        for line in lines:
+            tqdm.write(printable(line), file=sys.stderr)
 
 
 def _epoch_line(epoch: Epoch, epochs: int) -> str:
@@ -53,8 +56,8 @@ def _epoch_line(epoch: Epoch, epochs: int) -> str:
     return line + (f"  rate ×{epoch.rate_scale:g}" if epoch.rate_scale != 1 else "")
 
 
-def shown(stream: Iterable[Progress], first: int, last: int, epochs: int) -> Iterator[Progress]:
-    """Passes the stream on, with a bar on a terminal and a line for each epoch."""
+def shown(stream: Iterable[Progress], first: int, last: int, epochs: int, every: int) -> Iterator[Progress]:
+    """Passes the stream on, with a bar on a terminal and a line after each `every` steps, which are whole epochs."""
     started = time.monotonic()
     with tqdm(
         total=last, initial=first, unit="step", leave=False, disable=None, smoothing=0.02, dynamic_ncols=True
@@ -62,9 +65,9 @@ def shown(stream: Iterable[Progress], first: int, last: int, epochs: int) -> Ite
         for progress in stream:
             bar.update()
             state = progress.state
-            if not state.tally.samples:
+            if state.step % every == 0 or (state.step == last and not state.tally.samples):
                 left = (time.monotonic() - started) / (state.step - first) * (last - state.step)
                 say(_epoch_line(progress.history[-1], epochs) + (f"  ETA {tqdm.format_interval(left)}" if left else ""))
-            elif state.step % 10 == 0:
+            elif state.step % 10 == 0 and state.tally.samples:
                 bar.set_postfix_str(f"loss {state.tally.loss:.4f}", refresh=False)
             yield progress

@@ -4,9 +4,11 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from fnnet import DivergedError, InputError
 from pipelines.cli.parser import parser
+from pipelines.text import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -15,14 +17,36 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(parser().parse_args(arguments))
     try:
-        return int(options.pop("command")(**options) or 0)
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = int(options.pop("command")(**options) or 0)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the work is done, and the reader of its result, such as `head`, has had enough
         return 0
     except (InputError, DivergedError, OSError, MemoryError) as error:
-        is_about_file = isinstance(error, OSError) and error.filename
-        print("fnnet: error:", f"{error.filename}: {error.strerror}" if is_about_file else error, file=sys.stderr)  # type: ignore[union-attr]
+        _complain(f"error: {_cause(error)}")
         return 1
     except KeyboardInterrupt as stop:
-        print(f"fnnet: stopped{f': {stop}' if str(stop) else ''}", file=sys.stderr)
+        _complain(f"stopped: {stop}" if str(stop) else "stopped")
         return 128 + int(getattr(stop, "number", 2))
+    finally:
+        _drop_what_nobody_reads()
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; try fewer images, or a smaller --batch-size or --image-size"
+    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+
+
+def _complain(message: str) -> None:
+    with suppress(OSError):
+        print("fnnet:", printable(message), file=sys.stderr)
+
+
+def _drop_what_nobody_reads() -> None:
+    """Python would otherwise try to write it again as it exits, and change the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

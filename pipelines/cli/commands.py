@@ -8,21 +8,26 @@ from typing import Any
 
 import pipelines
 from fnnet.core.checks import require
+from pipelines.text import as_argument, printable
 
 
 def train(**options: Any) -> None:
     """Train a network, on the embedded MNIST by default."""
+    from pipelines.runs.advice import resume_command
+    from pipelines.watch import say
+
     run = pipelines.train(**options)
-    print(f"test accuracy {run.test_accuracy:.2%} after {run.steps:,} steps; saved in {run.path}")
+    accuracy = "no test accuracy" if run.test_accuracy is None else f"test accuracy {run.test_accuracy:.2%}"
+    print(printable(f"{accuracy} after {run.steps:,} steps; saved in {run.path}"))
     if not run.finished:
-        print(f"go on with: fnnet train --resume {run.path}", file=sys.stderr)
-    elif not (run.path / "report.html").exists():
-        print(f"for its report: fnnet report {run.path}", file=sys.stderr)
+        say(f"go on with: {resume_command(run)}")
+    elif run.test_accuracy is not None and not (run.path / "report.html").exists():
+        say(f"for its report: fnnet report {as_argument(run.path)}")
 
 
 def evaluate(as_json: bool = False, **options: Any) -> None:
     """Score a run: accuracy, loss, each class, and the confusion matrix."""
-    from pipelines.inference.scoring import as_text
+    from pipelines.inference.measures import as_text
 
     print((json.dumps if as_json else as_text)(pipelines.evaluate(**options)))
 
@@ -33,9 +38,10 @@ def predict(run: str, inputs: list[str], as_json: bool = False, **options: Any) 
     rows = pipelines.predict([run, *more], inputs[len(more) :], **options)
     for row in rows:
         if "error" in row:
-            print(f"fnnet: error: {row['error']}", file=sys.stderr)
+            print(printable(f"fnnet: error: {row['error']}"), file=sys.stderr)
         else:
-            print(json.dumps(row) if as_json else "{input}\t{label}\t{confidence:.1%}".format(**row))
+            cells = (row["input"], str(row["label"]), f"{row['confidence']:.1%}")
+            print(json.dumps(row) if as_json else "\t".join(map(printable, cells)))
     return any("error" in row for row in rows)
 
 

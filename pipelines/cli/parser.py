@@ -9,16 +9,17 @@ import fnnet
 from pipelines.cli import commands, data
 from pipelines.settings.group import CUSTOM, flag
 from pipelines.settings.whole import GROUP_OF, GROUPS
+from pipelines.text import printable
 
 HEADINGS = {
     "course": "the run", "reading": "reading the data", "inputs": "augmentation and normalising",
     "network": "the network", "objective": "the loss", "update": "the optimizer", "rates": "the schedule",
 }  # fmt: skip
 READING = [name for name, group in GROUP_OF.items() if group == "reading"]
+READING_FOR_A_RUN = [name for name in READING if name != "image_size"]  # a run has its own size
 SHAPING = ["recipe", "crop", *READING, *(name for name, group in GROUP_OF.items() if group == "network")]
 SHARED: dict[str, dict[str, Any]] = {
     "--data": {"metavar": "PATH", "help": "IDX files, a zip, .npz, CSV, or a folder of class folders"},
-    "--split": {"metavar": "NAME", "help": "which data set, where a folder holds several"},
     "--workers": {"type": int, "metavar": "N", "help": "cores to use; this never changes a result"},
     "--json": {"action": "store_true", "dest": "as_json", "help": "print JSON"},
 }
@@ -26,7 +27,7 @@ SHARED: dict[str, dict[str, Any]] = {
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+        self.exit(2, f"{self.prog}: error: {printable(message)} (see {self.prog} --help)\n")
 
 
 def _add_settings(command: ArgumentParser, names: Collection[str]) -> None:
@@ -74,12 +75,14 @@ def parser() -> ArgumentParser:
     evaluate = add("evaluate", *SHARED)
     evaluate.add_argument("runs", nargs="+", metavar="RUN", help="several runs make an ensemble")
     evaluate.add_argument("--ten-crop", action=BooleanOptionalAction, help="average five crops and their mirrors")
+    _add_settings(evaluate, READING_FOR_A_RUN)
 
-    predict = add("predict", "--split", "--workers", "--json")
+    predict = add("predict", "--workers", "--json")
     predict.add_argument("run", metavar="RUN", help="more run folders after it make an ensemble")
     predict.add_argument("inputs", nargs="+", metavar="INPUT", help="pictures, folders of them, or data files")
     predict.add_argument("--kaggle", "--csv", metavar="FILE", help="also write an ImageId,Label CSV")
     predict.add_argument("--save-inputs", metavar="FOLDER", help="save what the network saw, as PNG")
+    _add_settings(predict, ["split"])
 
     data.add_command(subparsers)
 
@@ -87,7 +90,9 @@ def parser() -> ArgumentParser:
     export.add_argument("run", metavar="RUN")
     export.add_argument("path", metavar="FILE.onnx")
 
-    add("report", "--data").add_argument("run", metavar="RUN")
+    report = add("report", "--data")
+    report.add_argument("run", metavar="RUN")
+    _add_settings(report, READING_FOR_A_RUN)
 
     summary = add("summary", "--data")
     summary.add_argument("run", nargs="?", metavar="RUN", help="a saved run, instead of the flags")

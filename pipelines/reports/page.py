@@ -13,6 +13,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from pipelines.files import write_atomically
+from pipelines.text import printable
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
@@ -34,7 +35,7 @@ def drawing() -> Iterator[None]:
 
 def text(tag: str, content: Any) -> str:
     """An element that holds text."""
-    return f"<{tag}>{escape(str(content))}</{tag}>"
+    return f"<{tag}>{escape(printable(str(content)))}</{tag}>"
 
 
 def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:
@@ -57,8 +58,5 @@ def write_page(path: Path, title: str, elements: Iterable[str]) -> None:
     head += f"{text('title', title)}<style>{STYLE}</style>"
     body = "\n".join([text("h1", title), *elements])
     write_atomically(
-        path,
-        f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'.encode(
-            errors="replace"
-        ),
+        path, f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'.encode()
     )

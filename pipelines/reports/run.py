@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,49 +11,70 @@ import fnnet as fn
 from fnnet.core.shapes import Array
 from fnnet.metrics import Epoch
 from fnnet.trees import leaves
-from pipelines.data.load import Data
+from pipelines.data.load import Data, fingerprint
 from pipelines.files import PathLike, write_csv, write_json
-from pipelines.inference import scoring
+from pipelines.inference import measures
+from pipelines.inference.held_out import HeldOut, held_out
+from pipelines.inference.measures import Answers
+from pipelines.inference.scoring import answers_of
 from pipelines.reports import page, run_figures
+from pipelines.runs import advice
 from pipelines.runs.folder import Run, as_run
 
 MISTAKES = 24
 
 
-def report(run: Run | PathLike, data: Data | PathLike | None = None) -> Path:
-    """Writes a saved run's report, on its own test set or on other data, and returns the page's path."""
+def report(run: Run | PathLike, data: Data | PathLike | None = None, **choices: Any) -> Path:
+    """Writes a saved run's report, and returns the page's path. A report on other data gets a name of its own."""
     run = as_run(run)
-    test = scoring.images_to_score(run, data)
-    return write_run_report(run, test, scoring.logits_of([run], test.images))
+    test = held_out([run], data, **choices)
+    name = "report" if data is None or _is_own(run, test, data) else f"report-{fingerprint(test.data)[:8]}"
+    return write_run_report(run, test, answers_of([run], test.data), name, data)
 
 
-def write_run_report(run: Run, test: fn.Dataset, logits: Array) -> Path:
-    """Writes report.html, and beside it the folder report/ with the figures and numbers."""
-    folder, scores = run.path / "report", scoring.scores(logits, test.labels, run.classes)
+def _is_own(run: Run, test: HeldOut, data: Data | PathLike) -> bool:
+    return fingerprint(data.test if isinstance(data, Data) else test.data) == run.fingerprint["test"]
+
+
+def write_run_report(
+    run: Run, test: HeldOut, answers: Answers, name: str = "report", source: Data | PathLike | None = None
+) -> Path:
+    """Writes NAME.html, and beside it the folder NAME with the figures and numbers."""
+    folder, scores = run.path / name, measures.scores(answers, run.classes, test.left_out)
     folder.mkdir(exist_ok=True)
+    _write_numbers(folder, run, scores)
+    state = f"{run.steps:,} steps, {len(run.history)} of {run.settings.course.epochs} epochs"
+    elements = [page.text("p", f"Test {measures.headline(scores)}, after {state}.")]
+    notes = [f"The images are from {source}."] if name != "report" else advice.on_result(run, scores)
+    elements += [page.text("p", note) for note in notes]
+    with page.drawing():
+        for stem, title, figure in _figures(run, test.data, answers):
+            elements += [page.text("h2", title), page.picture(figure, folder / f"{stem}.png", title)]
+    unused = run.settings.unused()
+    settings = [
+        (setting, value) for setting, value in run.settings.by_name().items() if value and setting not in unused
+    ]
+    elements += [page.text("h2", "Classes"), page.table(measures.CLASS_HEADER, measures.class_rows(scores))]
+    elements += [page.text("h2", "Settings"), page.table(("setting", "value"), settings)]
+    page.write_page(run.path / f"{name}.html", f"Run {run.path.resolve().name}", elements)
+    return run.path / f"{name}.html"
+
+
+def _write_numbers(folder: Path, run: Run, scores: dict[str, Any]) -> None:
     write_json(folder / "scores.json", scores)
     write_csv(folder / "history.csv", Epoch._fields, run.history)
     write_csv(folder / "classes.csv", list(scores["classes"][0]), [list(row.values()) for row in scores["classes"]])
-    confusion = [(name, *row) for name, row in zip(run.classes, scores["confusion"], strict=True)]
-    write_csv(folder / "confusion.csv", ("true", *run.classes), confusion)
-    state = f"{run.steps:,} steps, {len(run.history)} of {run.settings.course.epochs} epochs"
-    elements = [page.text("p", f"Test {scoring.headline(scores)}, after {state}.")]
-    with page.drawing():
-        for name, title, figure in _figures(run, test, logits, np.array(scores["confusion"])):
-            elements += [page.text("h2", title), page.picture(figure, folder / f"{name}.png", title)]
-    unused = run.settings.unused()
-    settings = [(name, value) for name, value in run.settings.by_name().items() if value and name not in unused]
-    elements += [page.text("h2", "Classes"), page.table(scoring.CLASS_HEADER, scoring.class_rows(scores))]
-    elements += [page.text("h2", "Settings"), page.table(("setting", "value"), settings)]
-    page.write_page(run.path / "report.html", f"Run {run.path.resolve().name}", elements)
-    return run.path / "report.html"
+    write_csv(folder / "mistakes.csv", ("true", "predicted", "count"), [[*row.values()] for row in scores["mistakes"]])
+    if scores["confusion"]:
+        rows = [(name, *row) for name, row in zip(run.classes, scores["confusion"], strict=True)]
+        write_csv(folder / "confusion.csv", ("true", *run.classes), rows)
 
 
-def _figures(run: Run, test: fn.Dataset, logits: Array, confusion: Array) -> Iterator[tuple[str, str, Figure]]:
+def _figures(run: Run, test: fn.Dataset, answers: Answers) -> Iterator[tuple[str, str, Figure]]:
     label = "learning rate" if run.settings.update.lr else "factor on your optimizer's rate"
     yield "curves", "Loss, error and learning rate", run_figures.curves(run.history, _rates(run), label)
-    yield "confusion", "Confusion matrix", run_figures.confusion(confusion, run.classes)
-    said, confidence = logits.argmax(axis=1), np.exp(fn.metrics.log_softmax(logits).max(axis=1))
+    said, confidence = answers.said, answers.confidence
+    yield "confusion", "Confusion matrix", run_figures.confusion(test.labels, said, run.classes)
     wrong = [row for row in np.argsort(-confidence, kind="stable") if said[row] != test.labels[row]][:MISTAKES]
     if test.images.ndim != 4:
         return

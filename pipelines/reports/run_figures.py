@@ -11,9 +11,13 @@ from fnnet.core.op import Layer, run_layer
 from fnnet.core.shapes import Array
 from fnnet.metrics import Epoch
 from pipelines.data.load import size
+from pipelines.text import printable
+
+MOST_CELLS = 200  # along a side of the confusion matrix
 
 
 def _short(name: str, most: int = 12) -> str:
+    name = printable(name)
     return name if len(name) <= most else name[: most - 1] + "…"
 
 
@@ -42,12 +46,16 @@ def curves(history: Sequence[Epoch], rates: tuple[Array, Array], rate_label: str
     return figure
 
 
-def confusion(counts: Array, classes: Sequence[str]) -> Figure:
-    """Colour shows the mistakes alone, since the diagonal would drown them."""
-    side = min(10, 3 + 0.3 * len(classes))
+def confusion(labels: Array, said: Array, classes: Sequence[str]) -> Figure:
+    """Colour shows only mistakes, since the diagonal would drown them. Of very many classes, several share a cell."""
+    side, cells, edges = min(10, 3 + 0.3 * len(classes)), min(len(classes), MOST_CELLS), (-0.5, len(classes) - 0.5)
     figure = Figure((side, side), layout="constrained")
-    axes, mistakes = figure.subplots(), counts - np.diag(counts.diagonal())
-    axes.imshow(mistakes, cmap="Oranges", vmin=0, vmax=1.4 * max(1, mistakes.max()))
+    counts, mistakes = (
+        np.histogram2d(labels[rows], said[rows], cells, (edges, edges))[0].astype(int)
+        for rows in (slice(None), labels != said)
+    )
+    axes = figure.subplots()
+    axes.imshow(mistakes, cmap="Oranges", vmin=0, vmax=1.4 * max(1, mistakes.max()), extent=(*edges, *edges[::-1]))
     axes.set(xlabel="predicted", ylabel="true")
     if len(classes) <= 64:
         names, font = [_short(name) for name in classes], 9 if len(classes) <= 26 else 6
