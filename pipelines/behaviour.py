@@ -1,4 +1,4 @@
-"""Tells models and optimizers apart by what they do, so that saved work is never mixed with that of other code.
+"""Tells models, losses and optimizers apart by what they do, so that saved work is never mixed with that of other code.
 
 Each is called on fixed, made-up values. Every array that comes back gives one row: a tolerance, and a few sums of its
 values. Two behaviours agree if their rows do. The calls are made in float64, where one processor rounds differently
@@ -26,11 +26,14 @@ KEYS = 4  # for each scale, so that a changed probability shows
 MOMENTS = 400  # the steps at which a schedule is read
 
 
-def of_own_model(model: fn.Op, params: Tree, shape: Shape) -> Tree:
-    """The behaviour of a model that has ops of the user's own. Any other model is known by its description."""
-    if not custom_kinds(describe(model)):
-        return {}
+def of_model(model: fn.Op, params: Tree, shape: Shape) -> Tree:
+    """What a model does with these params, on inputs of `shape`."""
     return {"inference": at_inference(model, params, shape), "training": in_training(model, params, shape)}
+
+
+def of_own_model(model: fn.Op, params: Tree, shape: Shape) -> Tree:
+    """Nothing, for a model of fnnet's ops alone: its description says all about it."""
+    return of_model(model, params, shape) if custom_kinds(describe(model)) else {}
 
 
 def at_inference(model: fn.Op, params: Tree, shape: Shape) -> Array:
@@ -42,7 +45,28 @@ def in_training(model: fn.Op, params: Tree, shape: Shape) -> Array:
     """The same with keys, and with the gradients; and a whole step, which also moves any running statistics."""
     cases = list(_cases(model, params, shape))
     passes = (partial(_both_passes, *case, fn.key(n).derive(k)) for n, case in enumerate(cases) for k in range(KEYS))
-    return _rows(*passes, partial(_step, *cases[0]))
+    images, loss = cases[0][2], fn.mean_squared_error()
+    return _rows(
+        *passes, lambda dtype: _step(model, loss, params, images, _like(_output(*cases[0], dtype), 100, dtype), dtype)
+    )
+
+
+def of_loss(loss: fn.Op, shape: Shape, targets: Array) -> Array:
+    """The value and the gradient for the first of these targets, and small and large predictions of `shape`."""
+    some = targets[:BATCH]
+    inputs = ((scale * _made_up((len(some), *shape), seed), some) for seed, scale in enumerate(SCALES))
+    return _rows(*(partial(_both_passes, loss, {}, x, fn.key(0)) for x in inputs))
+
+
+def of_step(model: fn.Op, loss: fn.Op, params: Tree, batch: fn.Dataset) -> Array:
+    """A step on real images. A little noise parts their ties, which processors would break in different ways."""
+    images = fn.data.to_float(batch.images, np.float64) + 1e-3 * _made_up(batch.images.shape, 0)
+    return _rows(partial(_step, model, loss, params, images, batch.labels))
+
+
+def of_values(tree: Tree) -> Array:
+    """Arrays that code has made, such as a model's first weights."""
+    return _summary(_arrays(tree), np.float64)
 
 
 def of_optimizer(optimizer: fn.optim.Optimizer, params: Tree, steps: int) -> Array:
@@ -64,6 +88,9 @@ def agree(saved: Tree | Array, present: Tree | Array) -> bool:
 def _made_up(shape: Shape, seed: int) -> Array:
     """Values from -1 to 1. Unlike its distributions, NumPy's raw streams are the same in every version."""
     return np.resize(np.random.PCG64(seed).random_raw(min(PERIOD, int(np.prod(shape)))) / 2.0**63 - 1, shape)
+
+
+WEIGHTS = np.stack([_made_up((PERIOD,), 200 + number) for number in range(SUMS)])
 
 
 def _each(function: Callable[[Array], Any], value: Any) -> Any:
@@ -97,6 +124,7 @@ def _cases(model: fn.Op, params: Tree, shape: Shape) -> Iterator[tuple[fn.Op, Tr
             fn.walk(model, params, visit, images.astype(fn.trees.dtype_of(params)))
     for layer, x in own:
         yield from ((layer.op, layer.params, _like(x, seed, np.float64, scale)) for seed, scale in enumerate(SCALES))
+        yield layer.op, layer.params, _each(np.round, _like(x, 0, np.float64, 2))  # full of zeros and ties
 
 
 def _output(op: fn.Op, params: Tree, x: Any, dtype: type) -> Any:
@@ -108,11 +136,13 @@ def _both_passes(op: fn.Op, params: Tree, x: Any, key: fn.Key, dtype: type) -> A
     return out, tuple(op.backward(cache, _like(out, 100, dtype)))
 
 
-def _step(model: fn.Op, params: Tree, x: Array, dtype: type) -> Tree:
+def _step(model: fn.Op, loss: fn.Op, params: Tree, x: Any, targets: Any, dtype: type) -> Tree:
     params, optimizer = _cast(params, dtype), fn.optim.sgd(1.0)
-    step = fn.train_step(model, fn.mean_squared_error(), optimizer, shards=1, workers=1)
-    batch = _cast(x, dtype), _like(_output(model, params, x, dtype), 100, dtype)
-    return map_leaves(np.subtract, step(fn.TrainState(params, optimizer.init(params), fn.key(0)), batch).params, params)
+    step, start = (
+        fn.train_step(model, loss, optimizer, shards=1, workers=1),
+        fn.TrainState(params, optimizer.init(params), fn.key(0)),
+    )
+    return map_leaves(np.subtract, step(start, _cast((x, targets), dtype)).params, params)
 
 
 def _updates(optimizer: fn.optim.Optimizer, shapes: Tree, moments: list[int]) -> Array:
@@ -150,9 +180,9 @@ def _summary(arrays: list[Array], dtype: type) -> Array:
     """For each array: the tolerance, its root mean square, how many of its values are finite, and weighted sums."""
     figures = np.zeros((len(arrays), SUMS + 2))
     for row, array in zip(figures, arrays, strict=True):
-        is_finite = np.abs(array) < 1e30
-        values = np.where(is_finite, array, 0).ravel().astype(np.float64) / np.sqrt(max(1, array.size))
-        sums = (values @ _made_up(values.shape, 200 + number) for number in range(SUMS))
-        row[:] = np.linalg.norm(values), is_finite.sum(), *sums
+        is_finite = np.abs(array.ravel()) < 1e30
+        values = np.where(is_finite, array.ravel(), 0).astype(np.float64) / np.sqrt(max(1, array.size))
+        folded = np.bincount(np.arange(array.size) % PERIOD, values)
+        row[:] = np.sqrt((values * values).sum()), is_finite.sum(), *(WEIGHTS[:, : len(folded)] * folded).sum(axis=1)
     own, of_largest = TOLERANCES[dtype]
     return np.c_[own * figures[:, 0] + of_largest * figures[:, 0].max(initial=1), figures]

@@ -103,6 +103,7 @@ def parser() -> ArgumentParser:
     study.add_argument("--out", metavar="DIR", help="default: studies/NAME")
     study.add_argument("--quick", action="store_true", help="a small form that takes a minute or two")
     study.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    _add_settings(study, READING)
 
     bench = add("bench", "--json")
     bench.add_argument("cases", nargs="*", metavar="CASE", help="the cases to time (default: all but the largest)")

@@ -1,20 +1,12 @@
-"""What a study is, and the pure function that does one of its runs."""
+"""What a study is."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
-
-import numpy as np
 
 import fnnet as fn
 from fnnet.core.checks import at_least, require
 from fnnet.core.shapes import Shape
-from fnnet.data import steps_per_epoch
-from pipelines.identity import identify
-from pipelines.settings.inputs import layers_of
 
-CURVE_POINTS = 10
-CURVE_IMAGES = 2000  # of each part, for the points before the last
 SWEEP_SEED = 1000
 QUICK_IMAGES = 4000
 
@@ -88,66 +80,3 @@ class Study:
             )
 
         return replace(self, conditions=list(map(cut_down, self.conditions)))
-
-
-class Trial(NamedTuple):
-    """One run of a study: all that decides its result, but for the data."""
-
-    model: fn.Op
-    optimizer: fn.optim.Optimizer
-    images: int
-    epochs: int
-    batch_size: int
-    seed: int
-
-
-def trial(
-    study: Study, arm: Arm, condition: Condition, rate: float, seed: int, train: fn.Dataset, classes: int
-) -> Trial:
-    """The run of one arm under one condition."""
-    model = arm.model if isinstance(arm.model, fn.Op) else arm.model(train.images.shape[1:], classes)
-    if condition.pixel_scale:
-        mean = tuple(fn.data.pixel_statistics(train[:1000])[0])
-        model = fn.chain(pixels=fn.normalize(mean, condition.pixel_scale), **layers_of(model))
-    images = min(len(train), condition.images or len(train))
-    schedule = study.schedule(rate, condition.epochs * steps_per_epoch(train[:images], study.batch_size))
-    return Trial(
-        model,
-        arm.optimizer(schedule, weight_decay=study.weight_decay),
-        images,
-        condition.epochs,
-        study.batch_size,
-        seed,
-    )
-
-
-def _some(data: fn.Dataset, count: int) -> fn.Dataset:
-    return data if count >= len(data) else fn.data.split(data, count, seed=0, name="subset")[1]
-
-
-def measured_epochs(epochs: int) -> set[int]:
-    """The epochs after which a run is measured."""
-    return set(np.ceil(np.arange(1, CURVE_POINTS + 1) * epochs / CURVE_POINTS).astype(int).tolist())
-
-
-def run_trial(trial: Trial, data: tuple[fn.Dataset, fn.Dataset]) -> dict[str, Any]:
-    """Trains on one thread, and measures with dropout off. The test set has no part in this."""
-    model, loss, train, curve = trial.model, fn.softmax_cross_entropy(), _some(data[0], trial.images), []
-    start = fn.Progress(fn.initial_state(model, trial.optimizer, train.images.shape[1:], seed=trial.seed))
-    stream = fn.fit(
-        model, loss, trial.optimizer, start, train, batch_size=trial.batch_size, epochs=trial.epochs, workers=1
-    )
-    try:
-        for state, history in stream:
-            if not state.tally.samples and len(history) in measured_epochs(trial.epochs):
-                params, point = fn.optim.averaged(state.params, state.opt_state), {"epoch": float(len(history))}
-                for name, part in (("train", train), ("validation", data[1])):
-                    images = part if len(history) == trial.epochs else _some(part, CURVE_IMAGES)
-                    score = fn.evaluate(model, loss, params, images, workers=1)
-                    if not np.isfinite(score.loss):
-                        raise fn.DivergedError(f"the {name} loss became {score.loss} after step {state.step}")
-                    point |= {f"{name}_loss": score.loss, f"{name}_error": score.error}
-                curve.append(point)
-    except fn.DivergedError as error:
-        return {"curve": curve, "diverged": str(error)}
-    return {"curve": curve, "diverged": None, "weights": identify(state.params)}

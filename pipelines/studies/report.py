@@ -1,5 +1,6 @@
 """The report of a study."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from toolz import groupby
 
-from pipelines.files import write_csv, write_json
+from pipelines.files import new_folder, write_csv, write_json
 from pipelines.reports import page
 from pipelines.studies import statistics
-from pipelines.studies.design import CURVE_IMAGES
+from pipelines.studies.store import saved
+from pipelines.studies.trials import CURVE_IMAGES
+from pipelines.text import printable
 
 POINT = ("epoch", "train_loss", "train_error", "validation_loss", "validation_error")
 CAPTION = (
@@ -19,10 +22,15 @@ CAPTION = (
     f"Points before the last are measured on at most {CURVE_IMAGES:,} images, and the last on all."
 )
 CASE = ("condition", "arm", "rate", "seed")
+FILES = ("report.html", "curves.png", "table.csv", "curves.csv", "results.json")
 
 
 def write_study_report(folder: Path, results: dict[str, Any]) -> None:
-    """Writes report.html, curves.png, results.json, table.csv and curves.csv."""
+    """Writes `FILES`. Those of other results move into a folder under earlier/."""
+    if saved(folder / "results.json") not in (None, json.loads(json.dumps(results))):
+        earlier = new_folder(folder / "earlier", "report")
+        for name in (name for name in FILES if (folder / name).exists()):
+            (folder / name).rename(earlier / name)
     write_json(folder / "results.json", results)
     rows = [_flat(row) for row in results["table"]]
     write_csv(folder / "table.csv", list(rows[0]), [list(row.values()) for row in rows])
@@ -73,9 +81,9 @@ def _curves(runs: list[dict[str, Any]]) -> Figure:
                 )
                 epochs = [point["epoch"] for point in finished[0]] if finished else []
                 errors = 100 * np.array([[point[measure] for point in curve] for curve in finished or [[]]])
-                axes.plot(epochs, errors.mean(axis=0), "o-", markersize=3, color=f"C{colour}", label=label)
+                axes.plot(epochs, errors.mean(axis=0), "o-", markersize=3, color=f"C{colour}", label=printable(label))
                 axes.fill_between(epochs, errors.min(axis=0), errors.max(axis=0), color=f"C{colour}", alpha=0.2, lw=0)
-            axes.set(title=f"{condition}: {statistics.MEASURES[measure]} (%)", xlabel="epoch")
+            axes.set(title=f"{printable(condition)}: {statistics.MEASURES[measure]} (%)", xlabel="epoch")
             axes.set_yscale("symlog", linthresh=0.2, linscale=0.3)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             axes.grid(axis="y", alpha=0.3)

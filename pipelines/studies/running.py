@@ -1,29 +1,35 @@
 """Runs a study: a map of `run_trial` over its runs, each saved as it ends and never repeated."""
 
-import json
 import math
 from collections.abc import Callable
-from concurrent.futures import Executor, as_completed
-from contextlib import suppress
+from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolz import groupby
 
 from fnnet.core.checks import checked, require
-from pipelines.data.load import Data, fingerprint, load_data
-from pipelines.files import LOCK, PathLike, locked, write_json
-from pipelines.identity import identify
-from pipelines.studies import design, estimate, statistics
+from pipelines.data.load import Data, load_data
+from pipelines.files import LOCK, PathLike, contents, locked, write_json
+from pipelines.studies import estimate, statistics, store
 from pipelines.studies.catalog import STUDIES
-from pipelines.studies.design import SWEEP_SEED, Study, Trial
+from pipelines.studies.design import SWEEP_SEED, Arm, Condition, Study
 from pipelines.studies.executors import Pool, pool
+from pipelines.studies.store import TRIALS
+from pipelines.studies.trials import Trial, run_trial, trial_of
 from pipelines.watch import Interrupted, say
 
-TRIALS_SINCE = "0.1.0"  # the oldest release whose saved runs mean the same; it is part of their names
-Trials = dict[tuple[str, str, float, int], Trial]  # by condition, arm, rate and seed
+Rows = list[dict[str, Any]]
+
+
+class Entry(NamedTuple):
+    """A trial, with its names in the results and the file of its outcome."""
+
+    names: dict[str, Any]
+    trial: Trial
+    file: Path
 
 
 @checked
@@ -37,75 +43,83 @@ def study(
     scheduler: str | None = None,
     workers: int | None = None,
     quiet: bool = False,
+    **choices: Any,
 ) -> dict[str, Any]:
     """Runs a `Study`, or one of the built-in ones by name, into `out` (studies/NAME by default).
 
     Returns what `results.json` holds: `table`, `findings`, `runs` and `sweep`. The runs go to `executor`, to the Dask
-    `scheduler` at that address, or else to `workers` local processes.
+    `scheduler` at that address, or else to `workers` local processes. `choices` say how the data is read.
     """
     require(isinstance(study, Study) or study in STUDIES, f"there is no study {study}; there are {', '.join(STUDIES)}")
     require(workers is None or workers > 0, f"--workers must be above 0, got {workers}")
     plan = STUDIES[study] if isinstance(study, str) else study
     plan = plan.quick() if quick else plan
     folder = Path("studies", plan.name + "-quick" * quick) if out is None else Path(out)
-    is_free = (folder / "trials").is_dir() or all(path.name == LOCK for path in folder.glob("*"))
+    is_free = (folder / TRIALS).is_dir() or (not folder.is_file() and set(contents(folder)) <= {LOCK})
     require(is_free, f"{folder} holds something other than a study; choose another --out")
-    loaded = data if isinstance(data, Data) else load_data(data)
-    (folder / "trials").mkdir(parents=True, exist_ok=True)
-    with locked(folder), pool((loaded.train, loaded.validation), executor, scheduler, workers) as workforce:
-        try:
-            results = _results(plan, loaded, folder, workforce, (lambda _: None) if quiet else say)
-        except KeyboardInterrupt:
-            raise Interrupted(f"{folder} keeps the finished runs; the same command goes on from there") from None
-        from pipelines.studies.report import write_study_report
+    require(not (choices and isinstance(data, Data)), f"give {', '.join(choices)} to load_data, as the data is loaded")
+    loaded, tell = data if isinstance(data, Data) else load_data(data, **choices), (lambda *_: None) if quiet else say
+    with pool((loaded.train, loaded.validation), executor, scheduler, workers) as workforce:
+        (folder / TRIALS).mkdir(parents=True, exist_ok=True)
+        with locked(folder):
+            try:
+                results = _results(plan, loaded, *_run(plan, loaded, folder, workforce, tell))
+            except KeyboardInterrupt:
+                raise Interrupted(f"{folder} keeps the finished runs; the same command goes on from there") from None
+            from pipelines.studies.report import write_study_report
 
-        write_study_report(folder, results)
+            write_study_report(folder, results)
     return results | {"report": str(folder / "report.html")}
 
 
-def _results(plan: Study, data: Data, folder: Path, workforce: Pool, tell: Callable[[str], None]) -> dict[str, Any]:
-    make = partial(design.trial, plan, train=data.train, classes=len(data.classes))
-    source = fingerprint(data.train), fingerprint(data.validation), TRIALS_SINCE
-    cases = [(condition, arm) for condition in plan.conditions for arm in plan.arms]
+def _run(plan: Study, data: Data, folder: Path, workforce: Pool, tell: Callable[..., None]) -> tuple[Rows, Rows]:
+    """The outcomes of the sweep of rates, and of the main trials."""
+    cases, source = list(product(plan.conditions, plan.arms)), store.data_facts(data)
 
-    def file_of(trial: Trial) -> Path:
-        return folder / "trials" / f"{identify((trial, source))}.json"
+    def entries(condition: Condition, arm: Arm, rate: float) -> list[Entry]:
+        unseeded, names = trial_of(plan, arm, condition, rate, data), {"condition": condition.name, "arm": arm.name}
+        trials = {seed: unseeded.with_seed(seed) for seed in map(int, condition.seeds)}
+        return [
+            Entry(names | {"rate": rate, "seed": seed}, trial, store.file_of(folder, arm.name, trial, source))
+            for seed, trial in trials.items()
+        ]
 
-    sweep: Trials = {
-        (c.name, arm.name, rate, SWEEP_SEED): make(arm, replace(c, epochs=math.ceil(c.epochs / 4)), rate, SWEEP_SEED)
-        for c, arm in cases
-        for rate in (arm.rates if len(arm.rates) > 1 else ())
-    }
-
-    def main_trials(swept: list[dict[str, Any]]) -> Trials:
+    def main_entries(swept: Rows) -> list[Entry]:
         by_case = groupby(["condition", "arm"], swept)
-        rates = [_best_rate(by_case.get((c.name, arm.name)), arm.rates[0]) for c, arm in cases]
-        return {
-            (c.name, arm.name, rate, seed): make(arm, c, rate, seed)
-            for (c, arm), rate in zip(cases, rates, strict=True)
-            for seed in c.seeds
-        }
+        return [
+            e for c, arm in cases for e in entries(c, arm, _best_rate(by_case.get((c.name, arm.name)), arm.rates[0]))
+        ]
 
-    def run_all(trials: Trials) -> list[dict[str, Any]]:
-        waiting = {file_of(trial): (case, trial) for case, trial in trials.items() if _saved(file_of(trial)) is None}
-        futures = {
-            workforce.executor.submit(design.run_trial, t, workforce.data): path for path, (_, t) in waiting.items()
-        }
-        for number, future in enumerate(as_completed(futures), 1):
-            write_json(futures[future], result := future.result())
-            outcome = result["diverged"] or f"validation error {result['curve'][-1]['validation_error']:.2%}"
-            condition, arm, rate, seed = waiting[futures[future]][0]
-            tell(f"{number}/{len(futures)}  {condition}, {arm}, rate {rate:g}, seed {seed}: {outcome}")
-        names = ("condition", "arm", "rate", "seed")
-        return [dict(zip(names, case, strict=True)) | (_saved(file_of(trial)) or {}) for case, trial in trials.items()]
+    sweep = [
+        entry
+        for condition, arm in cases
+        for rate in (arm.rates if len(arm.rates) > 1 else ())
+        for entry in entries(replace(condition, epochs=math.ceil(condition.epochs / 4), seeds=[SWEEP_SEED]), arm, rate)
+    ]
+    is_swept = all(store.saved(entry.file) for entry in sweep)
+    main = main_entries(_outcomes(sweep, workforce, tell) if is_swept else [])  # else a guess, for the estimate
+    left = [entry.trial for entry in sweep + main if not store.saved(entry.file)]
+    duration, slots = estimate.duration(left, data, workforce.slots), workforce.slots
+    tell(f"study {plan.name}: {len(left)} of {len(sweep + main)} runs to do, {slots} at a time, about {duration}")
+    tell(*str(data).split("\n"))
+    swept = _outcomes(sweep, workforce, tell)
+    return swept, _outcomes(main if is_swept else main_entries(swept), workforce, tell)
 
-    known = all(_saved(file_of(trial)) for trial in sweep.values())
-    expected = [*sweep.values(), *main_trials(run_all(sweep) if known else []).values()]
-    left = [trial for trial in expected if _saved(file_of(trial)) is None]
-    duration = estimate.duration(left, data, workforce.slots)
-    tell(f"study {plan.name}: {len(left)} of {len(expected)} runs to do, {workforce.slots} at a time, about {duration}")
-    swept = run_all(sweep)
-    runs = run_all(main_trials(swept))
+
+def _outcomes(entries: list[Entry], workforce: Pool, tell: Callable[..., None]) -> Rows:
+    """Runs the trials that have no saved outcome, and saves each as it ends."""
+    waiting = {entry.file: entry for entry in entries if not store.saved(entry.file)}
+    futures = {workforce.executor.submit(run_trial, entry.trial, workforce.data): entry for entry in waiting.values()}
+    for number, future in enumerate(workforce.completed(futures), 1):
+        write_json(futures[future].file, result := future.result())
+        case = "{condition}, {arm}, rate {rate:g}, seed {seed}".format(**futures[future].names)
+        outcome = result["diverged"] or f"validation error {result['curve'][-1]['validation_error']:.2%}"
+        tell(f"{number}/{len(futures)}  {case}: {outcome}")
+    return [entry.names | (store.saved(entry.file) or {}) for entry in entries]
+
+
+def _results(plan: Study, data: Data, swept: Rows, runs: Rows) -> dict[str, Any]:
+    cases = list(product(plan.conditions, plan.arms))
     by_case = groupby(["condition", "arm"], runs)
     table = [statistics.row(by_case[c.name, arm.name], by_case[c.name, plan.arms[0].name]) for c, arm in cases]
     edges = [
@@ -136,13 +150,7 @@ def _method(plan: Study, data: Data) -> str:
     )
 
 
-def _saved(path: Path) -> dict[str, Any] | None:
-    with suppress(FileNotFoundError, ValueError):
-        return dict(json.loads(path.read_bytes()))
-    return None
-
-
-def _best_rate(runs: list[dict[str, Any]] | None, default: float) -> float:
+def _best_rate(runs: Rows | None, default: float) -> float:
     finished = [run for run in runs or () if not run["diverged"]]
     scores = [
         (run["curve"][-1]["validation_error"], run["curve"][-1]["validation_loss"], run["rate"]) for run in finished

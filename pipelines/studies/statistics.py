@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.text import table
+from pipelines.text import printable, table
 
 MEASURES = {"train_error": "training error", "validation_error": "validation error", "gap": "gap"}
 HEADER = ("condition", "arm", "rate", "training error", "validation error", "gap", "Δ validation error", "Δ gap")
 
 
 def t_quantile(degrees: int) -> float:
-    """Student's t for a 95% interval. With t = sqrt(degrees) tan(a), the density of a is cos(a)^(degrees - 1)."""
-    edges = np.linspace(0, np.pi / 2, 20_001)
-    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (degrees - 1))
-    return float(np.sqrt(degrees) * np.tan(np.interp(0.95 * mass[-1], mass, edges[1:])))
+    """Student's t for a 95% interval."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, 0.975))
 
 
 def paired(differences: Sequence[float]) -> dict[str, Any] | None:
@@ -90,5 +90,9 @@ def findings(rows: Sequence[dict[str, Any]]) -> list[str]:
 
 def as_text(results: dict[str, Any]) -> str:
     """A study's results for the terminal."""
-    parts = (table(HEADER, map(cells, results["table"]), 2), results["method"], "\n".join(results["findings"]))
+    parts = (
+        table(HEADER, map(cells, results["table"]), 2),
+        results["method"],
+        "\n".join(map(printable, results["findings"])),
+    )
     return "\n\n".join((results["question"], *parts, f"report: {results['report']}"))

@@ -15,8 +15,9 @@ import pytest
 import fnnet as fn
 import pipelines
 from pipelines import Arm, Condition, Study
-from pipelines.studies import design, statistics
+from pipelines.studies import statistics
 from pipelines.studies.catalog import STUDIES
+from pipelines.studies.trials import trial_of
 from tests.helpers import bits
 
 PLAIN = fn.chain(flat=fn.flatten(), fc1=fn.affine(16), act=fn.relu(), fc2=fn.affine(10))
@@ -64,8 +65,8 @@ def test_a_study_from_sweep_to_report(small, tmp_path, capsys):
 @pytest.mark.parametrize("name", sorted(STUDIES.keys() - {"init"}))
 def test_arms_start_from_the_same_weights(name, mnist):
     study = STUDIES[name]
-    trials = [design.trial(study, arm, study.conditions[0], 0.01, 1, mnist.train, 10) for arm in study.arms]
-    first, *others = (bits(fn.initial_state(t.model, t.optimizer, mnist.shape, seed=t.seed).params) for t in trials)
+    trials = [trial_of(study, arm, Condition(images=10, epochs=1), 0.01, mnist).with_seed(1) for arm in study.arms]
+    first, *others = (bits(trial.begin(mnist.train)[1].state.params) for trial in trials)
     assert others == [first] * len(others)
 
 
