@@ -1,6 +1,8 @@
 """Starts a new run or resumes a saved one, and refuses what would mix two runs."""
 
 from dataclasses import asdict, replace
+import math
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,6 +83,8 @@ def resume(folder: Path, source: Data | PathLike | None, chosen: dict[str, Any])
         _shapes(learner.optimizer.init(state.params)) == _shapes(state.opt_state),
         f"{folder} holds the state of another optimizer than this; pass the same one as optimizer=",
     )
+    if run.seen is None and "model" in own:
+        require(_scores_as_saved(run, learner, data), f"{folder} was trained with another model than this")
     run = replace(run, origin=data.origin or run.origin, seen=seen.hashes(train.images), behaviour=_behaviour(run, own))
     return Job(run, learner, data, train)
 
@@ -146,6 +150,16 @@ def _refuse_other_code(run: Run, own: Own) -> None:
             f"{run.path} was started with another {name}, as this one trains differently; "
             f"pass the same one as {name}=, or start a new run",
         )
+
+
+def _scores_as_saved(run: Run, learner: Learner, data: Data) -> bool:
+    """Format 1 recorded no behaviour, but the same model still gets the last scores that the run recorded."""
+    last, score = run.history[-1] if run.history else None, partial(fn.evaluate, run.model, learner.loss, run.params)
+    if last and last.steps == run.steps and last.validation_loss is not None:
+        return math.isclose(score(data.validation).loss, last.validation_loss, rel_tol=1e-3, abs_tol=1e-5)
+    if run.test_accuracy is None or run.settings.inputs.ten_crop:
+        return True
+    return math.isclose(score(data.test).accuracy or 0, run.test_accuracy, abs_tol=0.002 + 1 / len(data.test))
 
 
 def _shapes(tree: Tree) -> dict[str, tuple[int, ...]]:
