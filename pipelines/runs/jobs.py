@@ -1,7 +1,7 @@
 """Starts a new run or resumes a saved one, and refuses what would mix two runs."""
 
-from dataclasses import asdict, replace
 import math
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple

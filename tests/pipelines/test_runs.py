@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import time
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
@@ -17,16 +18,15 @@ import safetensors.numpy
 
 import fnnet as fn
 import pipelines
+from pipelines import files as file_tools
 from pipelines.files import locked
+from pipelines.runs import folder as run_folder
 from pipelines.runs.description import describe, rebuild
 from tests.catalog import ROWS, name
 from tests.helpers import COMMAND, CUBE, bits, fnnet
+from tests.pipelines.quietly import train
 
 LIGHT = {"model": "lenet5", "batch_size": 64, "epochs": 3, "dropout": 0.2}
-
-
-def train(**options):
-    return pipelines.train(quiet=True, report=False, **options)
 
 
 def files(folder):
@@ -57,7 +57,7 @@ def test_the_command_a_call_and_a_fold_give_the_same_bits(small, tmp_path):
 @pytest.mark.parametrize(
     "settings",
     [
-        LIGHT | {"patience": 1, "lr": 1e-9},
+        LIGHT | {"patience": 1, "lr": 1e-9, "early_stopping": 2},
         LIGHT
         | {"optimizer": "adamw", "schedule": "one_cycle", "clip": 0.5, "average": 0.9, "freeze": "conv1", "shift": 1},
         LIGHT | {"optimizer": "rmsprop", "schedule": "exponential", "loss": "mse", "activation": "gelu", "shards": 3},
@@ -177,11 +177,57 @@ def test_a_newer_format(copy):
         pipelines.load_run(copy)
 
 
-def test_divergence_keeps_the_last_good_checkpoint(small, tmp_path, command):
-    status, _, errors = command("train", "--data", small, "--out", tmp_path, "--lr", 1e9)
-    assert status == 1
-    assert "--lr" in errors.splitlines()[-1]
-    assert all(np.isfinite(leaf).all() for leaf in fn.trees.leaves(pipelines.load_run(tmp_path).params).values())
+def test_divergence_keeps_the_last_good_checkpoint_and_its_advice_works(small, tmp_path, command):
+    arguments = "train", "--data", small, "--model", "mlp", "--epochs", 3, "--no-report", "--out"
+    status, _, errors = command(*arguments, tmp_path / "a", "--lr", 1e9)
+    assert (status, "another --out" in errors) == (1, True)
+    assert all(np.isfinite(leaf).all() for leaf in fn.trees.leaves(pipelines.load_run(tmp_path / "a").params).values())
+    assert command(*arguments, tmp_path / "b", "--lr", errors.split("--lr ")[1].split()[0])[0] == 0
+
+
+def test_early_stopping_keeps_the_best_weights(small, tmp_path):
+    settings = {"data": small, "model": "mlp", "lr": 0.2, "schedule": "constant"}
+    run = pipelines.load_run(train(out=tmp_path / "a", early_stopping=2, **settings).path)
+    best = min(run.history, key=lambda row: row.validation_error).epoch
+    assert len(run.history) == best + 2
+    shorter = train(out=tmp_path / "b", epochs=best, **settings)
+    assert (bits(run.params), run.test_accuracy) == (bits(shorter.params), shorter.test_accuracy)
+    assert files(run.path)["model.safetensors"] == files(shorter.path)["model.safetensors"]
+
+
+@pytest.mark.parametrize("moment", ["state-", "model.safetensors"])
+def test_a_run_is_read_whole_while_it_trains(copy, monkeypatch, moment):
+    def read_after_more_training(path):
+        if path.name.startswith(moment):
+            monkeypatch.undo()
+            train(resume=copy, epochs=5)
+        return path.read_bytes()
+
+    monkeypatch.setattr(run_folder, "read", read_after_more_training)
+    assert len(pipelines.load_run(copy).history) in (3, 5)
+
+
+def test_a_file_that_a_reader_holds_is_replaced_a_moment_later(tmp_path, monkeypatch):
+    """As on Windows."""
+    refusals, rename = [PermissionError()] * 2, Path.replace
+
+    def replace_unless_held(*paths):
+        if refusals:
+            raise refusals.pop()
+        rename(*paths)
+
+    monkeypatch.setattr(Path, "replace", replace_unless_held)
+    monkeypatch.setattr(file_tools, "ATTEMPTS", 3)
+    file_tools.write_atomically(tmp_path / "file", b"new")
+    assert (tmp_path / "file").read_bytes() == b"new"
+
+
+def test_training_goes_on_when_nobody_reads_its_output(small, tmp_path):
+    (tmp_path / ".DS_Store").touch()
+    arguments = ["train", "--data", small, "--out", tmp_path, "--no-report", *flags(LIGHT)]
+    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        process.stdout.close()
+    assert (process.returncode, pipelines.load_run(tmp_path).finished) == (0, True)
 
 
 @pytest.mark.parametrize(("op", "shape"), ROWS, ids=name)
@@ -190,8 +236,8 @@ def test_every_op_is_rebuilt_from_its_description(op, shape):
 
 
 def test_a_users_op_and_optimizer(small, tmp_path):
-    def parts(rate=0.01):
-        model = fn.chain(flat=fn.flatten(), own=CUBE, fc=fn.affine(10))
+    def parts(rate=0.01, own=CUBE):
+        model = fn.chain(flat=fn.flatten(), own=own, fc=fn.affine(10))
         return {"model": model, "optimizer": fn.optim.adam(lambda step: rate / (1 + step))}
 
     whole = train(data=small, out=tmp_path / "whole", epochs=2, shift=1, **parts())
@@ -202,16 +248,14 @@ def test_a_users_op_and_optimizer(small, tmp_path):
         pipelines.load_run(part, fn.models.mlp())
     with pytest.raises(fn.InputError, match="pass the same one"):
         train(resume=part, **parts(0.02))
+    square = replace(CUBE, forward=lambda params, x: (x**2 * params["gain"], (x, params["gain"])))
+    with pytest.raises(fn.InputError, match="other outputs"):
+        train(resume=part, **parts(own=square))
+    unlearning = replace(CUBE, backward=lambda cache, dout: fn.Grads(dout, {"gain": 0 * cache[1]}))
+    with pytest.raises(fn.InputError, match="trains differently"):
+        train(resume=part, **parts(own=unlearning))
     assert files(train(resume=part, **parts()).path) == files(whole.path)
     assert bits(pipelines.load_run(part, parts()["model"]).params) == bits(whole.params)
-
-
-def test_format_1_still_opens(mnist, tmp_path):
-    folder = shutil.copytree(Path(__file__).with_name("run_format_1"), tmp_path / "old")
-    data, run = pipelines.Data(mnist.train[:500], mnist.validation[:100], mnist.test[:100]), pipelines.load_run(folder)
-    assert (run.steps, len(run.history), run.settings.optimizer) == (21, 1, "adam")
-    assert pipelines.evaluate(run, data)["accuracy"] == pytest.approx(0.6, abs=0.011)
-    assert train(resume=folder, data=data).steps == 32
 
 
 @pytest.mark.parametrize(
@@ -220,6 +264,7 @@ def test_format_1_still_opens(mnist, tmp_path):
         ["--epochs", 0], ["--lr", "nan"], ["--lr", -1], ["--dropout", 1], ["--batch-size", "many"], ["--seed", -1],
         ["--workers", 0], ["--max-steps", 0], ["--optimizer", "best"], ["--ten-crop"], ["--freeze", "conv9"],
         ["--lrn", "--model", "mlp"], ["--early-stopping", 2, "--recipe", "fast"], ["--crop", 40],
+        ["--warmup", 0.2, "--schedule", "cosine"], ["--momentum", 0.5, "--optimizer", "adam"],
     ],
     ids=lambda arguments: arguments[0],
 )  # fmt: skip

@@ -1,5 +1,6 @@
 """Studies: fair, resumable, and the same on any executor."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -7,17 +8,17 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import fnnet as fn
 import pipelines
 from pipelines import Arm, Condition, Study
-from pipelines.studies import statistics
+from pipelines.studies import executors, report, statistics
 from pipelines.studies.catalog import STUDIES
-from pipelines.studies.trials import trial_of
+from pipelines.studies.trials import run_trial, trial_of
 from tests.helpers import bits
 
 PLAIN = fn.chain(flat=fn.flatten(), fc1=fn.affine(16), act=fn.relu(), fc2=fn.affine(10))
@@ -55,18 +56,75 @@ def test_a_study_from_sweep_to_report(small, tmp_path, capsys):
     next(tmp_path.glob("trials/*.json")).unlink()
     with Counting(1) as executor:
         assert pipelines.study(STUDY, out=tmp_path, data=small, executor=executor) == results
-        assert executor.submitted == 1
-        pipelines.study(
-            replace(STUDY, schedule=lambda rate, steps: lambda step: rate), out=tmp_path, data=small, executor=executor
-        )
-        assert executor.submitted > 9
+    assert (executor.submitted, (tmp_path / "earlier").exists()) == (1, False)
+
+
+class Scaling:
+    def __init__(self, factor):
+        self.factor = factor
+
+    def forward(self, params, x):
+        return x * self.factor, None
+
+    def arm(self, name):
+        own = fn.Op(self.forward, lambda _, dout: fn.Grads(dout), kind="scaling")
+        return Arm(name, fn.chain(flat=fn.flatten(), own=own, fc=fn.affine(10)))
+
+
+def tiny_study(*arms, **options):
+    return Study("tiny", arms, [Condition(images=20, epochs=2)], **options)
+
+
+def test_a_result_belongs_to_the_code_that_made_it(small, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "_curves", lambda runs: Figure((1, 1)))
+    first, second = Scaling(1.0), Scaling(2.0)
+
+    def run(**options):
+        with Counting(1) as executor:
+            study = tiny_study(first.arm("a"), second.arm("b"), **options)
+            results = pipelines.study(study, out=tmp_path, data=small, executor=executor, quiet=True)
+        return executor.submitted, {run["weights"] for run in results["runs"]}
+
+    (submitted, before), page = run(), (tmp_path / "report.html").read_bytes()
+    assert (submitted, len(before)) == (6, 6)
+    second.factor = 2.001
+    submitted, after = run()
+    assert (submitted, len(before & after), len(list(tmp_path.glob("trials/*")))) == (3, 3, 9)
+    assert (tmp_path / "earlier" / "report-1" / "report.html").read_bytes() == page
+    assert run(schedule=lambda rate, steps: lambda step: rate)[0] == 6
+
+
+def test_a_worker_with_other_code_is_refused(small):
+    scaling, data = Scaling(1.0), pipelines.load_data(small)
+    trial = trial_of(STUDY, scaling.arm("a"), Condition(epochs=1), 0.1, data)
+    scaling.factor = 2.0
+    with pytest.raises(fn.InputError, match="behaves differently in a worker"):
+        run_trial(trial, (data.train, data.validation))
+
+
+def test_a_killed_worker_is_one_line_even_without_pgrep(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(fn.InputError, match="a worker was killed"), executors.pool(None, None, None, 1) as pool:
+        pool.executor.submit(os._exit, 1).result()
+
+
+@pytest.mark.slow
+def test_a_cluster_without_workers_or_without_fnnet(small, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(executors, "SECONDS_FOR_A_WORKER", 0.1)
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        with pytest.raises(fn.InputError, match="no workers; start one"):
+            pipelines.study(STUDY, out=tmp_path, data=small, scheduler=cluster.scheduler_address)
+        monkeypatch.setitem(sys.modules, "fnnet", None)
+        with pytest.raises(fn.InputError, match=r"install fnnet .* on the scheduler"):
+            pipelines.study(STUDY, out=tmp_path, data=small, scheduler=cluster.scheduler_address)
 
 
 @pytest.mark.parametrize("name", sorted(STUDIES.keys() - {"init"}))
 def test_arms_start_from_the_same_weights(name, mnist):
     study = STUDIES[name]
-    trials = [trial_of(study, arm, Condition(images=10, epochs=1), 0.01, mnist).with_seed(1) for arm in study.arms]
-    first, *others = (bits(trial.begin(mnist.train)[1].state.params) for trial in trials)
+    models = [arm.model(mnist.shape, 10) for arm in study.arms]
+    first, *others = (bits(fn.initial_state(model, fn.optim.sgd(0.1), mnist.shape, seed=1).params) for model in models)
     assert others == [first] * len(others)
 
 
