@@ -1,17 +1,25 @@
 """Convolutional networks from scratch in NumPy, as pure functions. Values in, values out."""
 
 from fnnet import data, init, metrics, models, optim, schedules, testing, trees
-from fnnet.combinators import chain, residual
+from fnnet.combinators.branches import branches
+from fnnet.combinators.chain import chain
+from fnnet.combinators.each import each
+from fnnet.combinators.parallel import parallel
+from fnnet.combinators.residual import residual
+from fnnet.core.combinator import combinator, plain
 from fnnet.core.errors import DivergedError, InputError, LayerError
-from fnnet.core.moments import Moments
-from fnnet.core.op import Grads, Op, walk
+from fnnet.core.op import Grads, Op
+from fnnet.core.statistics import Moments
+from fnnet.core.walk import walk
 from fnnet.data import Dataset, batches
 from fnnet.keys import Key, key
+from fnnet.ops.add import add
 from fnnet.ops.affine import affine
 from fnnet.ops.avg_pool import avg_pool
 from fnnet.ops.batch_norm import batch_norm
 from fnnet.ops.center_crop import center_crop
 from fnnet.ops.color_noise import color_noise
+from fnnet.ops.concat import concat
 from fnnet.ops.conv2d import conv2d
 from fnnet.ops.crop import crop
 from fnnet.ops.dropout import dropout
@@ -24,6 +32,7 @@ from fnnet.ops.leaky_relu import leaky_relu
 from fnnet.ops.lrn import lrn
 from fnnet.ops.max_pool import max_pool
 from fnnet.ops.mean_squared_error import mean_squared_error
+from fnnet.ops.multiply import multiply
 from fnnet.ops.normalize import normalize
 from fnnet.ops.random_affine import random_affine
 from fnnet.ops.random_crop import random_crop
@@ -35,18 +44,19 @@ from fnnet.ops.sigmoid import sigmoid
 from fnnet.ops.softmax_cross_entropy import softmax_cross_entropy
 from fnnet.ops.tanh import tanh
 from fnnet.training.fit import Progress, fit
-from fnnet.training.inference import apply, evaluate, predict
-from fnnet.training.step import TrainState, initial_state, train_step
+from fnnet.training.inference import activations, apply, evaluate, predict
+from fnnet.training.step import TrainState, initial_state, loss_and_grads, train_step
 from fnnet.training.summary import summarize
 from fnnet.trees import freeze
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Dataset", "DivergedError", "Grads", "InputError", "Key", "LayerError", "Moments", "Op", "Progress", "TrainState",
-    "affine", "apply", "avg_pool", "batch_norm", "batches", "center_crop", "chain", "color_noise", "conv2d", "crop",
-    "data", "dropout", "elastic", "evaluate", "fit", "flatten", "freeze", "gelu", "global_avg_pool", "identity",
-    "init", "initial_state", "key", "leaky_relu", "lrn", "max_pool", "mean_squared_error", "metrics", "models",
-    "normalize", "optim", "predict", "random_affine", "random_crop", "random_mirror", "random_shift", "relu",
+    "activations", "add", "affine", "apply", "avg_pool", "batch_norm", "batches", "branches", "center_crop", "chain",
+    "color_noise", "combinator", "concat", "conv2d", "crop", "data", "dropout", "each", "elastic", "evaluate", "fit",
+    "flatten", "freeze", "gelu", "global_avg_pool", "identity", "init", "initial_state", "key", "leaky_relu",
+    "loss_and_grads", "lrn", "max_pool", "mean_squared_error", "metrics", "models", "multiply", "normalize", "optim",
+    "parallel", "plain", "predict", "random_affine", "random_crop", "random_mirror", "random_shift", "relu",
     "residual", "resize", "schedules", "sigmoid", "softmax_cross_entropy", "summarize", "tanh", "testing",
     "train_step", "trees", "walk",
 ]  # fmt: skip

@@ -2,49 +2,65 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fnnet.core.checks import at_least, checked, require
-from fnnet.core.shapes import Array
+from fnnet.core.errors import InputError
+from fnnet.core.shapes import Array, arrays, map_arrays, rows_of
 from fnnet.keys import key
 from fnnet.trees import read_only
 
 
+class Batch(NamedTuple):
+    """Inputs and their targets. Each is an array with a row for each sample, or a tuple of such arrays."""
+
+    images: Any
+    labels: Any
+
+
+def as_batch(images: Any, labels: Any) -> Batch:
+    """Read-only arrays, which all have the same number of rows."""
+    batch = Batch(*map_arrays(lambda value: read_only(np.asarray(value)), (images, labels)))
+    first, *others = arrays(batch)
+    for other in others:
+        if first.ndim < 2 or not other.ndim:
+            hint = "; a tuple stands for several inputs or targets" * (len(others) > 1)
+            raise InputError(f"expected a row for each sample, got shapes {first.shape} and {other.shape}{hint}")
+        require(len(first) == len(other), f"there are {len(first)} images but {len(other)} labels")
+    return batch
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Images (uint8 or float) and their labels, one a row. Indexing gives a subset: `data[:1000]`."""
+    """Images (uint8 or float) and their labels or other targets, as in a `Batch`. `data[:1000]` is a subset."""
 
-    images: Array
-    labels: Array
+    images: Any
+    labels: Any
 
     def __post_init__(self) -> None:
-        images, labels = np.asarray(self.images), np.asarray(self.labels)
-        require(images.ndim > 1 and labels.ndim > 0, f"expected a row a sample, got {images.shape} and {labels.shape}")
-        require(len(images) == len(labels), f"the data set has {len(images)} images but {len(labels)} labels")
-        vars(self).update(images=read_only(images), labels=read_only(labels))
+        vars(self).update(as_batch(self.images, self.labels)._asdict())
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(arrays(self.labels)[0])
 
     def __getitem__(self, rows: slice | Array) -> "Dataset":
-        return Dataset(self.images[rows], self.labels[rows])
+        return Dataset(rows_of(self.images, rows), rows_of(self.labels, rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.images, self.labels)
 
 
-class Batch(NamedTuple):
-    """Float images and their labels."""
-
-    images: Array
-    labels: Array
-
-
-def to_float(images: Array, dtype: DTypeLike = np.float32) -> Array:
+@checked
+def to_float(images: np.ndarray | tuple, dtype: DTypeLike = np.float32) -> Any:
     """Bytes become floats in 0-1. Floats only change their precision."""
+    return map_arrays(partial(_as_floats, dtype), images)
+
+
+def _as_floats(dtype: DTypeLike, images: Array) -> Array:
     if images.dtype == np.uint8:
         return np.divide(images, 255, dtype=dtype)
     require(images.dtype.kind == "f", f"expected uint8 or float images, got {images.dtype}; convert them to one")
@@ -74,8 +90,8 @@ def batches(
     def of_epoch(epoch: int) -> Iterator[Batch]:
         order = root.derive(epoch).generator().permutation(len(data))
         for first in range(max(0, start - epoch * steps) * batch_size, len(data), batch_size):
-            rows = order[first : first + batch_size]
-            yield Batch(read_only(to_float(data.images[rows], dtype)), read_only(data.labels[rows]))
+            images, labels = rows_of((data.images, data.labels), order[first : first + batch_size])
+            yield as_batch(map_arrays(partial(_as_floats, dtype), images), labels)
 
     return (batch for epoch in range(start // steps, epochs) for batch in of_epoch(epoch))
 
@@ -88,6 +104,7 @@ def split(data: Dataset, held_out: int, *, seed: int, name: str = "validation") 
     return data[~is_held], data[is_held]
 
 
+@checked
 def pixel_statistics(data: Dataset) -> tuple[list[float], list[list[float]]]:
     """The mean of each channel and the covariance between channels, over all pixels as floats."""
     require(len(data), "the data set is empty")

@@ -1,34 +1,38 @@
 """How good predictions are."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fnnet.core.shapes import Array
+from fnnet.core.checks import at_least, checked, require
+from fnnet.core.op import Op
+from fnnet.core.shapes import Array, arrays
 
 
 class Tally(NamedTuple):
-    """Running totals over samples. Adding two gives the tally of both."""
+    """Running totals over samples. Where there are no classes, as in a regression, the mistakes are None."""
 
     samples: int = 0
     total_loss: float = 0.0
-    mistakes: int = 0
+    mistakes: float | None = 0
 
     def plus(self, other: "Tally") -> "Tally":
-        return Tally(self.samples + other.samples, self.total_loss + other.total_loss, self.mistakes + other.mistakes)
+        """The tally of both."""
+        mistakes = None if self.mistakes is None or other.mistakes is None else self.mistakes + other.mistakes
+        return Tally(self.samples + other.samples, self.total_loss + other.total_loss, mistakes)
 
     @property
     def loss(self) -> float:
         return self.total_loss / max(1, self.samples)
 
     @property
-    def error(self) -> float:
-        return self.mistakes / max(1, self.samples)
+    def error(self) -> float | None:
+        return None if self.mistakes is None else self.mistakes / max(1, self.samples)
 
     @property
-    def accuracy(self) -> float:
-        return (self.samples - self.mistakes) / max(1, self.samples)
+    def accuracy(self) -> float | None:
+        return None if self.mistakes is None else (self.samples - self.mistakes) / max(1, self.samples)
 
 
 class Epoch(NamedTuple):
@@ -38,16 +42,47 @@ class Epoch(NamedTuple):
     steps: int
     rate_scale: float
     train_loss: float
-    train_error: float
+    train_error: float | None
     validation_loss: float | None
     validation_error: float | None
 
+    @property
+    def score(self) -> float | None:
+        """What a run tries to lower: the validation error, or where there is none, the validation loss."""
+        return self.validation_loss if self.validation_error is None else self.validation_error
 
-def tally(mean_loss: float | np.floating, out: Array, targets: Array) -> Tally:
-    """The tally of one batch. Mistakes are counted only where the targets are labels."""
-    has_labels = targets.dtype.kind in "iu"
-    mistakes = int(np.count_nonzero(out.argmax(axis=1) != targets)) if has_labels else 0
-    return Tally(len(out), float(mean_loss) * len(out), mistakes)
+
+def _labels(out: Array, targets: Array) -> Array | None:
+    """The class of each sample or pixel, if that is what the targets hold for these (N, classes, ...) outputs."""
+    if targets.shape == out.shape:
+        is_one_hot = out.ndim == 2 and np.isin(targets, (0, 1)).all() and (targets.sum(axis=1) == 1).all()
+        return targets.argmax(axis=1) if is_one_hot else None
+    shape = (len(out), *out.shape[2:])
+    if targets.shape not in (shape, (len(out), 1, *shape[1:])):
+        return None
+    are_classes = targets.dtype.kind in "iub" or (targets % 1 == 0).all()
+    return targets.reshape(shape) if are_classes and targets.min() >= 0 and targets.max() < out.shape[1] else None
+
+
+def _wrong(loss: Op, out: Any, targets: Any) -> Array | None:
+    """For each sample or pixel, whether its class is mistaken."""
+    if isinstance(out, tuple) or isinstance(targets, tuple):
+        return None
+    if out.ndim > 1 and out.shape[1] > 1:
+        labels = _labels(out, targets)
+        return None if labels is None else out.argmax(axis=1) != labels
+    if out.size == targets.size == len(out) and np.isin(targets, (0, 1)).all():
+        # One output for two classes. If an output of 0 is perfect for class 0, it is a probability, and else a logit.
+        is_logit = loss.forward({}, (np.zeros_like(out), np.zeros_like(targets)))[0] > 0.01
+        return (out.ravel() > (0 if is_logit else 0.5)) != targets.ravel()
+    return None
+
+
+def tally(loss: Op, value: float | np.floating, out: Any, targets: Any) -> Tally:
+    """The tally of one batch, whose loss is `value`. With a class for each pixel, a sample can be partly wrong."""
+    samples, wrong = len(arrays(out)[0]), _wrong(loss, out, targets)
+    mistakes = None if wrong is None else int(wrong.sum()) if wrong.ndim == 1 else float(wrong.mean()) * samples
+    return Tally(samples, float(value) * samples, mistakes)
 
 
 def log_softmax(logits: Array) -> Array:
@@ -56,18 +91,32 @@ def log_softmax(logits: Array) -> Array:
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
-def ensemble(logits: Sequence[Array]) -> Array:
+@checked
+def ensemble(logits: Sequence[np.ndarray] | np.ndarray) -> Array:
     """Logits for the mean of several predictions' probabilities."""
-    return np.logaddexp.reduce(log_softmax(np.stack(logits)), axis=0) - float(np.log(len(logits)))
+    return np.logaddexp.reduce(log_softmax(np.stack(list(logits))), axis=0) - float(np.log(len(logits)))
 
 
-def top_k_accuracy(logits: Array, labels: Array, k: int) -> float:
+def _expect_labels(logits: Array, labels: Any) -> Array:
+    labels = np.asarray(labels)
+    found = _labels(logits, labels) if logits.ndim == 2 and logits.shape[1] > 1 and labels.size else None
+    got = f"got shapes {logits.shape} and {labels.shape}"
+    require(
+        found is not None, f"expected (N, classes) logits, and N labels from 0 to classes - 1 or one-hot rows; {got}"
+    )
+    return np.asarray(found, np.int64)
+
+
+@checked
+def top_k_accuracy(logits: np.ndarray, labels: np.ndarray | Sequence, k: int) -> float:
     """The share of samples whose label is among their `k` highest logits. Ties go to the lower class."""
+    at_least(1, k=k)
+    labels = _expect_labels(logits, labels)
     return float((np.argsort(-logits, axis=1, kind="stable")[:, :k] == labels[:, None]).any(axis=1).mean())
 
 
-def confusion_matrix(logits: Array, labels: Array) -> Array:
+@checked
+def confusion_matrix(logits: np.ndarray, labels: np.ndarray | Sequence) -> Array:
     """Counts, with a row for each true class and a column for each predicted one."""
-    classes = logits.shape[1]
-    cells = labels.astype(np.int64) * classes + logits.argmax(axis=1)
+    cells, classes = _expect_labels(logits, labels) * logits.shape[1] + logits.argmax(axis=1), logits.shape[1]
     return np.bincount(cells, minlength=classes**2).reshape(classes, classes)

@@ -22,6 +22,7 @@ def step(lr: float, every: int, factor: float = 0.1) -> Schedule:
     return partial(_step, lr, every, factor)
 
 
+@checked
 def exponential(lr: float, factor: float) -> Schedule:
     """The rate is multiplied by `factor` after each step."""
     return step(lr, 1, factor)
@@ -76,8 +77,8 @@ def one_cycle(lr: float, steps: int, rise: float = 0.3) -> Schedule:
 
 
 def _waits(history: Sequence[Epoch]) -> list[int]:
-    """After each epoch, how many epochs have passed since the lowest validation error so far."""
-    errors = [epoch.validation_error for epoch in history if epoch.validation_error is not None]
+    """After each epoch, how many epochs have passed since the best so far."""
+    errors = [epoch.score for epoch in history if epoch.score is not None]
     best, wait, waits = math.inf, 0, []
     for error in errors:
         best, wait = (error, 0) if error < best else (best, wait + 1)
@@ -85,16 +86,18 @@ def _waits(history: Sequence[Epoch]) -> list[int]:
     return waits
 
 
+@checked
 def cuts(history: Sequence[Epoch], patience: int = 2, most: int = 3) -> int:
     """AlexNet's plateau rule: how often the rate has been cut tenfold.
 
-    It is cut after each `patience` epochs in a row without a new lowest validation error, and `most` times at most.
+    It is cut after each `patience` epochs in a row without a new lowest `Epoch.score`, and `most` times at most.
     """
     at_least(1, patience=patience)
     return min(most, sum(wait > 0 and wait % patience == 0 for wait in _waits(history)))
 
 
+@checked
 def stalled(history: Sequence[Epoch], patience: int) -> bool:
-    """Early stopping: whether the last `patience` epochs have all failed to lower the validation error."""
+    """Early stopping: whether the last `patience` epochs have all failed to lower `Epoch.score`."""
     at_least(1, patience=patience)
     return any(wait >= patience for wait in _waits(history)[-1:])

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fnnet.core.errors import InputError
-from fnnet.core.shapes import Array
-from fnnet.kernels.layout import memory_order
+from fnnet.core.checks import checked, require
 
 Tree = Mapping[str, Any]
 
@@ -21,7 +19,7 @@ def read_only(value: Any) -> Any:
 
 
 class FrozenDict(Mapping[str, Any]):
-    """A dict that cannot change. It stays frozen, and its arrays keep their memory order, through pickling.
+    """A dict that cannot change. It stays frozen through pickling.
 
     >>> FrozenDict(a=1) | {"b": 2}
     FrozenDict({'a': 1, 'b': 2})
@@ -53,8 +51,7 @@ class FrozenDict(Mapping[str, Any]):
         return f"FrozenDict({self._items!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        orders = {name: memory_order(value) for name, value in self.items() if isinstance(value, np.ndarray)}
-        return _unpickle, (self._items | {name: self[name].transpose(order) for name, order in orders.items()}, orders)
+        return FrozenDict, (self._items,)
 
     def get(self, name: str, default: Any = None) -> Any:
         return self._items.get(name, default)
@@ -64,35 +61,43 @@ class FrozenDict(Mapping[str, Any]):
 
 
 def _unpickle(items: dict[str, Any], orders: dict[str, tuple[int, ...]]) -> FrozenDict:
-    return FrozenDict(items | {name: items[name].transpose(np.argsort(order)) for name, order in orders.items()})
+    """Trees that were pickled before version 0.3 name this function, and hold their arrays transposed."""
+    return FrozenDict(items | {name: items[name].transpose(np.argsort(o)).copy() for name, o in orders.items()})
 
 
 BRANCHES = (dict, FrozenDict, Mapping)  # the abstract class is slow to test for, so it comes last
 EMPTY = FrozenDict()
 
 
-def freeze(tree: Tree = EMPTY, /, **named: Any) -> FrozenDict:
+@checked
+def freeze(tree: Mapping = EMPTY, /, **named: Any) -> FrozenDict:
     """An immutable dict of read-only views, at every depth."""
-    return tree if type(tree) is FrozenDict and not named else FrozenDict(tree, **named)
+    return FrozenDict(tree, **named)
 
 
-def leaves(tree: Tree, prefix: str = "") -> dict[str, Any]:
+@checked
+def leaves(tree: Mapping) -> dict[str, Any]:
     """The leaves, keyed by their dotted paths.
 
     >>> leaves({"fc": {"weight": 1, "bias": 2}})
     {'fc.weight': 1, 'fc.bias': 2}
     """
+    return _leaves(tree, "")
+
+
+def _leaves(tree: Tree, prefix: str) -> dict[str, Any]:
     found = {}
     for name, value in tree.items():
         if not isinstance(value, np.ndarray) and isinstance(value, BRANCHES):
-            found.update(leaves(value, f"{prefix}{name}."))
+            found.update(_leaves(value, f"{prefix}{name}."))
         else:
             found[prefix + name] = value
     return found
 
 
-def from_leaves(paths: Tree) -> FrozenDict:
-    """The inverse of `leaves`."""
+@checked
+def from_leaves(paths: Mapping) -> FrozenDict:
+    """The tree that has these leaves at these dotted paths."""
     tree: dict[str, Any] = {}
     for path, value in paths.items():
         *parents, name = path.split(".")
@@ -103,7 +108,8 @@ def from_leaves(paths: Tree) -> FrozenDict:
     return FrozenDict(tree)
 
 
-def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> FrozenDict:
+@checked
+def map_leaves(function: Callable, tree: Mapping, *others: Mapping) -> FrozenDict:
     """Applies `function` to matching leaves of trees with one structure.
 
     >>> map_leaves(max, {"a": 1, "b": 5}, {"a": 3, "b": 2})
@@ -111,17 +117,10 @@ def map_leaves(function: Callable[..., Any], tree: Tree, *others: Tree) -> Froze
     """
     first, *rest = map(leaves, (tree, *others))
     for other in rest:
-        if other.keys() != first.keys():
-            raise InputError(f"the trees differ in {', '.join(sorted(other.keys() ^ first.keys()))}")
+        require(other.keys() == first.keys(), f"the trees differ in {', '.join(sorted(other.keys() ^ first.keys()))}")
     return from_leaves({path: function(leaf, *(other[path] for other in rest)) for path, leaf in first.items()})
 
 
-def count(tree: Tree) -> int:
-    """How many numbers the tree holds."""
-    arrays: list[Array] = list(leaves(tree).values())
-    return sum(array.size for array in arrays)
-
-
 def dtype_of(tree: Tree) -> np.dtype:
-    """The dtype of the tree's arrays; float32 if it has none."""
-    return next((leaf.dtype for leaf in leaves(tree).values()), np.dtype(np.float32))
+    """The dtype of the tree's floats; float32 if it has none."""
+    return next((leaf.dtype for leaf in leaves(tree).values() if leaf.dtype.kind == "f"), np.dtype(np.float32))

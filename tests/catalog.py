@@ -45,6 +45,21 @@ ROWS = [
     (fn.random_shift(2), IMAGES),
     (fn.random_affine(rotation=30, shear=10, share=0.7), IMAGES),
     (fn.elastic(8, 2), IMAGES),
+    (fn.conv2d(3, 3, bias=False), IMAGES),
+    (fn.conv2d(3, 3, bias=False, algorithm="winograd"), IMAGES),
+    (fn.affine(4, bias=False), FEATURES),
+    (fn.chain(split=fn.branches(a=fn.conv2d(2, 1), b=fn.batch_norm(), c=fn.identity()), join=fn.concat()), IMAGES),
+    (fn.chain(split=fn.branches(a=fn.tanh(), b=fn.conv2d(1, 1), c=fn.avg_pool((9, 8))), join=fn.add()), IMAGES),
+    (fn.chain(split=fn.branches(a=fn.tanh(), b=fn.conv2d(1, 1), c=fn.avg_pool((9, 8))), join=fn.multiply()), IMAGES),
+    (
+        fn.chain(
+            split=fn.branches(a=fn.affine(3), b=fn.identity()),
+            apart=fn.parallel(a=fn.tanh(), b=fn.affine(3)),
+            twins=fn.each(fn.chain(fc=fn.affine(2), act=fn.tanh(), drop=fn.dropout(0.2))),
+            join=fn.concat(),
+        ),
+        FEATURES,
+    ),
     (fn.residual(fn.chain(conv=fn.conv2d(4, 3, padding=1), act=fn.tanh())), IMAGES),
     (fn.residual(fn.conv2d(2, 3, stride=2, padding=1), fn.conv2d(2, 1, stride=2)), IMAGES),
     (
@@ -62,6 +77,10 @@ LOSSES = [
     (op, FEATURES)
     for op in (fn.softmax_cross_entropy(), fn.softmax_cross_entropy(label_smoothing=0.2), fn.mean_squared_error())
 ]
+
+
+def kinds(op):
+    return {op.kind}.union(*map(kinds, op.children.values()))
 
 
 def name(value):

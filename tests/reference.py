@@ -21,17 +21,21 @@ def windows(x, kernel, stride, padding, dilation=1, fill=0.0):
     return out
 
 
+def bias(p, o):
+    return p["bias"][o] if "bias" in p else 0
+
+
 def conv2d(p, x, channels, kernel, stride, padding, dilation, groups, **_):
     patches, depth = windows(x, kernel, stride, padding, dilation), x.shape[1] // groups
     out = np.empty((len(x), channels, *patches.shape[2:4]))
     for o in range(channels):
         first = o // (channels // groups) * depth
-        out[:, o] = np.einsum("ncyxij,cij->nyx", patches[:, first : first + depth], p["weight"][o]) + p["bias"][o]
+        out[:, o] = np.einsum("ncyxij,cij->nyx", patches[:, first : first + depth], p["weight"][o]) + bias(p, o)
     return out
 
 
 def affine(p, x, features, **_):
-    return np.array([[sum(row * p["weight"][:, o]) + p["bias"][o] for o in range(features)] for row in x])
+    return np.array([[sum(row * p["weight"][:, o]) + bias(p, o) for o in range(features)] for row in x])
 
 
 def lrn(p, x, size, alpha, beta, k):
@@ -85,6 +89,9 @@ def unchanged(p, x, **_):
 
 
 FORWARD = {
+    "add": lambda p, x: sum(x),
+    "concat": lambda p, x: np.array([[channel for part in x for channel in part[n]] for n in range(len(x[0]))]),
+    "multiply": lambda p, x: math.prod(x),
     "affine": affine,
     "avg_pool": lambda p, x, **s: windows(x, **s).mean(axis=(4, 5)),
     "batch_norm": batch_norm,
@@ -113,6 +120,14 @@ FORWARD = {
 
 
 def forward(op, params, x):
+    if op.kind == "each":
+        return tuple(forward(op.children["op"], params, part) for part in x)
+    if op.kind in ("branches", "parallel"):
+        parts = x if op.kind == "parallel" else [x] * len(op.children)
+        return tuple(
+            forward(op.children[name], params.get(name, {}), part)
+            for name, part in zip(op.children, parts, strict=True)
+        )
     if op.kind == "residual":
         return sum(forward(child, params.get(name, {}), x) for name, child in op.children.items())
     for name, child in op.children.items():

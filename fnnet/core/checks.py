@@ -1,4 +1,4 @@
-"""Run-time checks of arguments and arrays."""
+"""Checks of arguments, for public functions and for ops."""
 
 import inspect
 from abc import ABCMeta
@@ -29,27 +29,24 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
     Unlike `typeguard.typechecked`, this costs nothing at import.
     """
-    hints, code = function.__annotations__, inspect.unwrap(function).__code__
-    positional, named = code.co_varnames[: code.co_argcount], code.co_argcount + code.co_kwonlyargcount
-    rest = code.co_varnames[named] if code.co_flags & inspect.CO_VARKEYWORDS else ""
+    hints, spec = function.__annotations__, inspect.getfullargspec(inspect.unwrap(function))
+    named = {*spec.args, *spec.kwonlyargs}
 
-    def check(name: str, value: Any) -> Any:
-        value = as_python(value)
-        hint = hints.get(name if name in code.co_varnames[:named] else rest, Any)
-        if not (type(hint) in (type, ABCMeta) and isinstance(value, hint)):  # the plain case takes no typeguard
-            try:
-                check_type(value, hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
-            except TypeCheckError as error:
-                error.append_path_element(f"argument {name} of {function.__name__}()")
-                raise
-        return value
+    def check(name: str, value: Any, others: str | None = None) -> Any:
+        hint = hints.get(name if name in named else others or "", Any)
+        if hint is Any or (type(hint) in (type, ABCMeta) and type(value) is not np.float64 and isinstance(value, hint)):
+            return value
+        try:
+            return check_type(as_python(value), hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
+        except TypeCheckError as error:
+            error.append_path_element(f"argument {name} of {function.__name__}()")
+            raise
 
     @wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> R:
-        call: Callable[..., R] = function
-        return call(
-            *map(check, positional, args), *args[len(positional) :], **{k: check(k, v) for k, v in kwargs.items()}
-        )
+        more = [check(f"*{spec.varargs}", value, spec.varargs) for value in args[len(spec.args) :]]
+        keywords = {name: check(name, value, spec.varkw) for name, value in kwargs.items()}
+        return function(*map(check, spec.args, args), *more, **keywords)
 
     return wrapper
 
@@ -60,10 +57,10 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
-def at_least(least: float, /, **values: float) -> None:
-    """Each named value is finite, and `least` or more."""
+def at_least(least: float, /, **values: float | None) -> None:
+    """Each named value is None, or finite and `least` or more."""
     for name, value in values.items():
-        require(least <= value < np.inf, f"{name} must be {least} or more, got {value}")
+        require(value is None or least <= value < np.inf, f"{name} must be {least} or more, got {value}")
 
 
 def fraction(**values: float) -> None:
@@ -91,16 +88,21 @@ def batched(shape: Shape) -> str:
     return f"({', '.join(map(str, ('N', *shape)))})"
 
 
-def parameter(params: Mapping[str, Any], name: str, shape: Shape, x: Array) -> Array:
-    """`params[name]`, once it is known to have this shape, which `x` calls for, and the dtype of `x`."""
-    value = params.get(name)
-    if value is None:
-        raise LayerError(f"its params have no {name!r}; make them with the model's init")
-    if value.dtype != x.dtype:
-        raise LayerError(
-            f"expected {value.dtype} input like its {name}, got {x.dtype}; "
-            f"pass x.astype(np.{value.dtype}), or init the model with dtype=np.{x.dtype}"
-        )
-    if value.shape != shape:
-        raise LayerError(f"input of shape {x.shape} needs a {name} of shape {shape}, but it has {value.shape}")
-    return value
+def expect_params(params: Mapping[str, Any], shapes: Mapping[str, Shape], x: Array) -> None:
+    """The params have these shapes, which `x` calls for, and the dtype of `x`."""
+    for name, shape in shapes.items():
+        value = params.get(name)
+        if value is None:
+            raise LayerError(f"its params have no {name!r}; make them with the model's init")
+        if value.dtype != x.dtype:
+            fix = f"pass x.astype(np.{value.dtype}), or init the model with dtype=np.{x.dtype}"
+            raise LayerError(f"expected {value.dtype} input like its {name}, got {x.dtype}; {fix}")
+        if value.shape != shape:
+            raise LayerError(f"input of shape {x.shape} needs a {name} of shape {shape}, but it has {value.shape}")
+    if len(params) > len(shapes):
+        raise LayerError(f"it has no use for its params {sorted(params.keys() - shapes.keys())}")
+
+
+def expect_images(params: Mapping[str, Any], x: Array) -> None:
+    """The `expects` of an op that takes any images."""
+    image_shape(x.shape[1:])

@@ -1,5 +1,7 @@
 """The errors that fnnet raises. Each is one line that names what is at fault."""
 
+from typing import Self
+
 
 class InputError(ValueError):
     """An argument, array or file that cannot be used."""
@@ -16,13 +18,13 @@ class LayerError(InputError):
         where = f"layer {self.layer} ({self.kind})" if self.layer else self.kind
         return f"{where}: {self.problem}" if where else self.problem
 
-    def of(self, kind: str) -> "LayerError":
-        """The same error, blamed on an op of this kind unless it names one already."""
-        return LayerError(self.problem, self.kind or kind, self.layer)
+    def of(self, kind: str, name: str = "") -> Self:
+        """The same error, blamed on this kind of op unless it has one, and placed inside the layer `name`."""
+        return type(self)(self.problem, self.kind or kind, f"{name}.{self.layer}".strip("."))
 
-    def inside(self, name: str) -> "LayerError":
-        """The same error, as seen from the op whose child `name` raised it."""
-        return LayerError(self.problem, self.kind, f"{name}.{self.layer}" if self.layer else name)
+
+class ContractError(LayerError):
+    """One of an op's own functions returned something other than it should."""
 
 
 class DivergedError(ArithmeticError):

@@ -1,22 +1,27 @@
-"""How a batch is cut for threads. Only shapes and settings decide, never the machine, so the bits repeat."""
+"""Cuts a batch into shards, and runs them on threads. Only shapes and settings decide the cut, so the bits repeat."""
 
 import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from fnnet.core.shapes import Shape
+import numpy as np
+
+from fnnet.core.contract import Cache
+from fnnet.core.op import Op, Params
+from fnnet.core.shapes import Shape, arrays, map_arrays, rows_of
+from fnnet.execution.threads import parallel_map
+from fnnet.kernels.sizes import bands
+from fnnet.keys import Key
 
 MOST_IN_TRAINING = 128
 MOST_IN_INFERENCE = 64
 VALUES_IN_INFERENCE = 1 << 21
-
-
-def _fewest(shape: Shape) -> int:
-    """The fewest samples that are worth a thread."""
-    return 8 if math.prod(shape[1:]) < 1 << 14 else 2
+SHARDS_IN_A_CHUNK = 16
 
 
 def _slices(shape: Shape, shards: int) -> list[slice]:
-    samples = shape[0]
-    shards = max(1, min(shards, samples // _fewest(shape)))
+    samples, fewest = shape[0], 8 if math.prod(shape[1:]) < 1 << 14 else 2  # fewer are not worth a thread
+    shards = max(1, min(shards, samples // fewest))
     return [slice(samples * shard // shards, samples * (shard + 1) // shards) for shard in range(shards)]
 
 
@@ -29,7 +34,46 @@ def for_training(shape: Shape, shards: int | None = None) -> list[slice]:
     return _slices(shape, shards or 2 * math.ceil(shape[0] / (2 * MOST_IN_TRAINING)))
 
 
-def for_inference(shape: Shape) -> list[slice]:
-    """Shards of a bounded size, so that memory does not grow with the number of images."""
-    most = max(2, min(MOST_IN_INFERENCE, VALUES_IN_INFERENCE // max(1, math.prod(shape[1:]))))
-    return _slices(shape, 2 * math.ceil(shape[0] / (2 * most)))
+def _most_in_inference(shape: Shape) -> int:
+    return max(2, min(MOST_IN_INFERENCE, VALUES_IN_INFERENCE // max(1, math.prod(shape[1:]))))
+
+
+def chunks(x: Any) -> list[slice]:
+    """Parts of a data set whose outputs fit in memory at once: up to 1,024 samples, and fewer of large ones."""
+    shape = arrays(x)[0].shape
+    return bands(shape[0], SHARDS_IN_A_CHUNK * _most_in_inference(shape))
+
+
+def _joined(*parts: np.ndarray) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def map_shards(function: Callable[[Any], Any], x: Any, workers: int | None) -> Any:
+    """`function(x)` at inference, in shards of a bounded size, so that memory does not grow with the samples."""
+    shape = arrays(x)[0].shape
+    shards = _slices(shape, 2 * math.ceil(shape[0] / (2 * _most_in_inference(shape))))
+    return map_arrays(_joined, *parallel_map(lambda rows: function(rows_of(x, rows)), shards, workers))
+
+
+class Sharded(NamedTuple):
+    """Stands in for a model in a training step. The loss still sees the whole batch, so it may be any loss."""
+
+    model: Op
+    shards: int | None
+    workers: int | None
+
+    def forward(self, params: Params, x: Any, *, key: Key) -> tuple[Any, list[tuple[slice, Cache]]]:
+        """The outputs of all shards as one, and each shard's rows and cache."""
+        shards = for_training(arrays(x)[0].shape, self.shards)
+
+        def run(index: int) -> tuple[Any, Cache]:
+            return self.model.forward(params, rows_of(x, shards[index]), key=key.derive(index))
+
+        outs, caches = zip(*parallel_map(run, range(len(shards)), self.workers), strict=True)
+        return map_arrays(_joined, *outs), list(zip(shards, caches, strict=True))
+
+    def param_grads(self, shards: list[tuple[slice, Cache]], dout: Any) -> list[Params]:
+        """A tree of gradients for each shard. The optimizer adds them up."""
+        return parallel_map(
+            lambda shard: self.model.param_grads(shard[1], rows_of(dout, shard[0])), shards, self.workers
+        )

@@ -1,16 +1,16 @@
-"""Runs independent tasks on threads, with BLAS held to one thread.
+"""Runs independent tasks on a lasting pool of threads, with BLAS held to one thread.
 
-This module has the only two effects in `fnnet`, and neither shows in a result. BLAS gives other bits on two threads
-than on one, so it is limited to one for as long as any caller is inside `parallel_map`. And the allocator is warmed up
-at import.
+This module has all the effects in `fnnet`, and none shows in a result. It keeps the pool. It limits BLAS, which gives
+other bits on two threads than on one. And it warms up the allocator.
 """
 
-import _thread
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
-from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,102 +25,120 @@ BUFFER = 1024  # NumPy copies strided runs shorter than its buffer, and those of
 np.empty(31 << 20, np.uint8)
 
 
+def cores() -> int:
+    """How many cores this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @cache
-def _blas() -> list[Any]:
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, cores() - 1), "fnnet")
+
+
+@cache
+def _libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def _limit_blas(limits: list[int] | None = None) -> list[int]:
-    """Sets each library's threads, to one by default, and returns how many they had."""
-    before = [library.get_num_threads() for library in _blas()]
-    for library, had, threads in zip(_blas(), before, limits or repeat(1), strict=False):
-        if had != threads:
-            # Recent threadpoolctl ignores all threads but the first that set a limit, until told to forget that one.
-            forget = getattr(library, "clear_controlling_thread", lambda force: None)
-            forget(force=True)
-            library.set_num_threads(threads)
-            forget(force=True)
-    return before
-
-
-class _OneBlasThread:
-    """The first thread in notes the limit, and the last out restores it. Each sets it, as some BLAS limit by thread."""
-
-    def __init__(self) -> None:
-        self.lock, self.callers = threading.Lock(), 0
-        self.before: list[int] = []
-
-    def __enter__(self) -> None:
-        with self.lock:
-            limits = _limit_blas()
-            self.before = self.before if self.callers else limits
-            self.callers += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.callers -= 1
-            if not self.callers:
-                _limit_blas(self.before)
-
-
-one_blas_thread = _OneBlasThread()
 
 
 def blas_kernel() -> str:
     """The name of the processor family that BLAS has chosen its code for, such as "Haswell"."""
-    return next((str(getattr(library, "architecture", library.internal_api)) for library in _blas()), "unknown")
+    return next((str(getattr(library, "architecture", library.internal_api)) for library in _libraries()), "unknown")
 
 
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _limit(library: Any, threads: int) -> int:
+    """Sets a library's number of threads, and returns how many it had."""
+    had = library.get_num_threads()
+    if had != threads:
+        # Recent threadpoolctl ignores all threads but the first that set a limit, until told to forget that one.
+        forget = getattr(library, "clear_controlling_thread", lambda force: None)
+        forget(force=True)
+        library.set_num_threads(threads)
+        forget(force=True)
+    return had
 
 
-def _start(work: Callable[[], None]) -> _thread.LockType:
-    """Starts a thread, and returns a lock that is held until its work is done. This is quicker than a `Thread`.
+@cache
+def _limits_each_thread(library: Any) -> bool:
+    """MKL and the OpenMP builds of OpenBLAS keep a limit for each thread, and the others one for the process."""
+    if library.internal_api != "mkl" and getattr(library, "threading_layer", "") != "openmp":
+        return False
+    had = library.get_num_threads()
+    other = threading.Thread(target=_limit, args=(library, 1 if had > 1 else 2))  # it depends on versions, so try it
+    other.start()
+    other.join()
+    return _limit(library, had) == had
 
-    Linux may queue a new thread behind its parent for milliseconds, while another core is idle. So the parent sleeps
-    until the thread runs, and then wakes on a free core.
-    """
-    busy, starting = threading.Lock(), threading.Lock()
 
-    def run() -> None:
-        starting.release()
-        with one_blas_thread:
-            work()
-        busy.release()
+class _OneBlasThread:
+    """Holds BLAS to one thread. The first caller in notes each limit, and the last caller out restores it."""
 
-    busy.acquire()
-    starting.acquire()
-    _thread.start_new_thread(run, ())
-    starting.acquire()
-    return busy
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.held: dict[tuple[Any, int | None], tuple[int, int]] = {}  # (library, thread) -> (callers, old limit)
+
+    def _count(self, change: int) -> None:
+        with self.lock:
+            for library in _libraries():
+                scope = library, threading.get_ident() if _limits_each_thread(library) else None
+                callers, had = self.held.pop(scope) if scope in self.held else (0, _limit(library, 1))
+                if callers + change:
+                    self.held[scope] = callers + change, had
+                else:
+                    _limit(library, had)
+
+    def __enter__(self) -> None:
+        self._count(+1)
+
+    def __exit__(self, *_: object) -> None:
+        self._count(-1)
+
+    def after_fork(self) -> None:
+        """The parent's other threads do not exist in the child, so nobody would release what they hold."""
+        for (library, thread), (_, had) in self.held.items():
+            if thread is None:
+                _limit(library, had)
+        self.lock, self.held = threading.Lock(), {}
+        _pool.cache_clear()
+
+
+one_blas_thread = _OneBlasThread()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: one_blas_thread.lock.acquire(),
+        after_in_parent=lambda: one_blas_thread.lock.release(),
+        after_in_child=one_blas_thread.after_fork,
+    )
 
 
 def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | None = None) -> list[R]:
-    """`[function(task) for task in tasks]` on up to `workers` threads (one a core by default), the caller's included.
+    """`[function(task) for task in tasks]`, on one thread a core but at most `workers`, the caller's included.
 
     Floating-point warnings are off inside: callers check their results instead.
     """
-    results: dict[int, R] = {}
+    waiting, results = deque(enumerate(tasks)), [None] * len(tasks)
     errors: dict[int, BaseException] = {}
-    queue = iter(range(len(tasks)))
 
     def work() -> None:
-        index = -1
-        try:
-            with np.errstate(all="ignore"):
-                np.setbufsize(BUFFER)  # like errstate, this ends with the block
-                while not errors and (index := next(queue, -1)) >= 0:
-                    results[index] = function(tasks[index])
-        except BaseException as error:
-            errors[index] = error
+        with one_blas_thread, np.errstate(all="ignore"):
+            np.setbufsize(BUFFER)  # like errstate, this ends with the block
+            while not errors:
+                try:
+                    index, task = waiting.popleft()
+                except IndexError:
+                    return
+                try:
+                    results[index] = function(task)  # type: ignore[call-overload]
+                except BaseException as error:
+                    errors[index] = error
 
-    with one_blas_thread:
-        helpers = [_start(work) for _ in range(min(len(tasks), workers or cores()) - 1)] if len(tasks) > 1 else ()
-        work()
-        for busy in helpers:
-            busy.acquire()
+    helpers = []
+    if len(tasks) > 1:
+        with suppress(RuntimeError):  # while the interpreter exits, the pool takes no work
+            helpers = [_pool().submit(work) for _ in range(min(len(tasks), workers or len(tasks), cores()) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():  # one that has not started, because the pool is busy, is not waited for
+            helper.result()
     if errors:
         raise errors[min(errors)]
-    return [results[index] for index in range(len(tasks))]
+    return results  # type: ignore[return-value]

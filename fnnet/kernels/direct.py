@@ -9,10 +9,19 @@ from functools import lru_cache
 import numpy as np
 
 from fnnet.core.shapes import Array
+from fnnet.kernels.layout import padded_shape, unpad
 from fnnet.kernels.patches import arranged, arranged_shape, copied, padded, patches, windows
-from fnnet.kernels.products import by_group, by_tap, column_sums, inner, lanes, tall
+from fnnet.kernels.products import (
+    by_group,
+    column_sums,
+    lanes,
+    matmul_by_rows,
+    outputs_by_group,
+    sum_of_products,
+    transposed,
+)
 from fnnet.kernels.recording import Recorder, Recording, empty, replay
-from fnnet.kernels.windows import Convolution, bands
+from fnnet.kernels.sizes import Sizes, bands
 
 __all__ = ["arranged", "backward", "cost", "forward"]
 
@@ -21,79 +30,79 @@ SHORT = 256  # with no more outputs for each channel than this, the bias is adde
 MOVE = 28  # in multiply-adds: copying a value into a patch
 
 
-def cost(job: Convolution) -> float:
+def cost(sizes: Sizes) -> float:
     """An estimate of the time, in multiply-adds."""
-    rows, columns, batch, channels = job.out_shape
-    return rows * columns * batch * job.groups * job.patch * (lanes(channels // job.groups) + MOVE)
+    rows, columns, batch, channels = sizes.out_shape
+    return rows * columns * batch * sizes.groups * sizes.patch * (lanes(channels // sizes.groups) + MOVE)
 
 
-def _bands(job: Convolution, values: int) -> list[slice]:
+def _bands(sizes: Sizes, values: int) -> list[slice]:
     """Bands of output rows, for this many values a window."""
-    rows, columns, batch, channels = job.out_shape
-    return bands(rows, max(CACHED, 4 * job.patch * channels) // (columns * batch * values))
+    rows, columns, batch, channels = sizes.out_shape
+    return bands(rows, max(CACHED, 4 * sizes.patch * channels) // (columns * batch * values))
 
 
-def _matrices(job: Convolution, a: Array, *parts: int) -> Array:
+def _matrices(sizes: Sizes, a: Array, *parts: int) -> Array:
     """Filters or output maps -> a view with a matrix for each group, and a column for each of its channels."""
-    return by_group(a.reshape(*parts, -1, job.channels), job.groups)
+    return by_group(a.reshape(*parts, -1, sizes.channels), sizes.groups)
 
 
 @lru_cache(maxsize=256)
-def _forward(job: Convolution, dtype: np.dtype) -> Recording:
-    r = Recorder(dtype, arranged_shape(job), job.filters_shape, (job.channels,), job.out_shape)
-    x, filters, bias, out = r.arguments
-    maps, biases = padded(r, job, x), bias
-    if out.size > SHORT * job.channels:  # NumPy broadcasts a long row much faster than a short one
-        r.call(np.copyto, biases := r.blank(job.out_shape[1:]), bias)
-    for rows in _bands(job, copied(job)):
-        matrix = patches(r, job, maps, rows)
-        tall(r, matrix, _matrices(job, filters), _matrices(job, out[rows], len(matrix)))
-        r.call(np.add, out[rows], biases, out[rows])
-    return r.finish()
+def _forward(sizes: Sizes, dtype: np.dtype) -> Recording:
+    recorder = Recorder(dtype, arranged_shape(sizes), sizes.filters_shape, (sizes.channels,), sizes.out_shape)
+    x, filters, bias, out = recorder.arguments
+    maps, biases, filters = padded(recorder, sizes, x), bias, transposed(recorder, filters)
+    if out.size > SHORT * sizes.channels:  # NumPy broadcasts a long row much faster than a short one
+        recorder.call(np.copyto, biases := recorder.blank(sizes.out_shape[1:]), bias)
+    for rows in _bands(sizes, copied(sizes)):
+        matrix = patches(recorder, sizes, maps, rows)
+        matmul_by_rows(recorder, matrix, _matrices(sizes, filters), _matrices(sizes, out[rows], len(matrix)))
+        recorder.call(np.add, out[rows], biases, out[rows])
+    return recorder.finish()
 
 
 @lru_cache(maxsize=256)
-def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
-    gradients = job.window.padded_shape(job.shape), job.filters_shape, (job.channels,)
-    r = Recorder(dtype, arranged_shape(job), job.filters_shape, job.out_shape, *gradients)
-    x, filters, dout, dpadded, dfilters, dbias = r.arguments
-    maps, sums = padded(r, job, x), r.blank(job.out_shape[2:])
-    for rows in _bands(job, copied(job)):
-        matrix, part = patches(r, job, maps, rows), r.blank(filters.shape) if rows.start else dfilters
-        inner(r, matrix, _matrices(job, dout[rows], len(matrix)), _matrices(job, part))
+def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
+    gradients = padded_shape(sizes.window, sizes.shape), sizes.filters_shape, (sizes.channels,)
+    recorder = Recorder(dtype, arranged_shape(sizes), sizes.filters_shape, sizes.out_shape, *gradients)
+    x, filters, dout, dpadded, dfilters, dbias = recorder.arguments
+    maps, sums = padded(recorder, sizes, x), recorder.blank(sizes.out_shape[2:])
+    total = recorder.blank(filters.mT.shape)
+    for rows in _bands(sizes, copied(sizes)):
+        matrix, part = patches(recorder, sizes, maps, rows), recorder.blank(total.shape) if rows.start else total
+        sum_of_products(recorder, matrix, _matrices(sizes, dout[rows], len(matrix)), _matrices(sizes, part))
         if rows.start:
-            r.call(np.add, dfilters, part, dfilters)
-        column_sums(r, dout[rows].reshape(-1, sums.size), sums.reshape(-1), adds=rows.start > 0)
-    column_sums(r, sums, dbias)
-    if wants_dx:
-        _add_to_windows(r, job, by_tap(filters), dout, dpadded)
-    return r.finish()
+            recorder.call(np.add, total, part, total)
+        column_sums(recorder, dout[rows].reshape(-1, sums.size), sums.reshape(-1), adds=rows.start > 0)
+    recorder.call(np.copyto, dfilters, total.mT)
+    column_sums(recorder, sums, dbias)
+    if needs_dx:
+        _add_to_windows(recorder, sizes, outputs_by_group(filters, sizes.groups), dout, dpadded)
+    return recorder.finish()
 
 
-def _add_to_windows(r: Recorder, job: Convolution, taps: Array, dout: Array, dpadded: Array) -> None:
+def _add_to_windows(recorder: Recorder, sizes: Sizes, taps: Array, dout: Array, dpadded: Array) -> None:
     """Windows overlap, but no two put the same tap on the same pixel: so the gradient is added a tap at a time."""
-    transposed = r.blank(by_group(taps, job.groups).mT.shape)
-    r.call(np.copyto, transposed, by_group(taps, job.groups).mT)
-    r.call(np.ndarray.fill, dpadded, 0)
-    for rows in _bands(job, job.groups * job.patch):
-        dwindows = windows(job, dpadded, rows)
-        shares = r.blank((len(taps), dout[rows].size // job.channels, job.shape[3]))
-        tall(r, _matrices(job, dout[rows]), transposed, by_group(shares, job.groups))
-        for (i, j), share in zip(np.ndindex(job.window.kernel), by_group(shares, job.groups), strict=True):
+    recorder.call(np.ndarray.fill, dpadded, 0)
+    for rows in _bands(sizes, sizes.groups * sizes.patch):
+        dwindows = windows(sizes, dpadded, rows)
+        shares = recorder.blank((len(taps), dout[rows].size // sizes.channels, sizes.shape[3]))
+        matmul_by_rows(recorder, _matrices(sizes, dout[rows]), taps, by_group(shares, sizes.groups))
+        for (i, j), share in zip(np.ndindex(sizes.window.kernel), by_group(shares, sizes.groups), strict=True):
             pixels = dwindows[..., i, j, :]
-            r.call(np.add, pixels, share.reshape(pixels.shape), pixels)
+            recorder.call(np.add, pixels, share.reshape(pixels.shape), pixels)
 
 
-def forward(job: Convolution, filters: Array, bias: Array, x: Array) -> Array:
-    """Contiguous (kh, kw, C / groups, O) filters on maps as `arranged` -> (H', W', N, O)."""
-    out = empty(job.out_shape, x.dtype)
-    replay(_forward(job, x.dtype), x, filters, bias, out)
+def forward(sizes: Sizes, filters: Array, bias: Array, x: Array) -> Array:
+    """Filters, and maps as `arranged`, -> (H', W', N, O)."""
+    out = empty(sizes.out_shape, x.dtype)
+    replay(_forward(sizes, x.dtype), x, filters, bias, out)
     return out
 
 
-def backward(job: Convolution, filters: Array, x: Array, dout: Array, wants_dx: bool) -> tuple[Array, Array, Array]:
+def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> tuple[Array, Array, Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
-    dpadded = np.empty(job.window.padded_shape(job.shape), x.dtype)
-    dfilters, dbias = empty(filters.shape, x.dtype), np.empty(job.channels, x.dtype)
-    replay(_backward(job, x.dtype, wants_dx), x, filters, dout, dpadded, dfilters, dbias)
-    return job.window.unpad(dpadded), dfilters, dbias
+    dpadded = np.empty(padded_shape(sizes.window, sizes.shape), x.dtype)
+    dfilters, dbias = empty(filters.shape, x.dtype), np.empty(sizes.channels, x.dtype)
+    replay(_backward(sizes, x.dtype, needs_dx), x, filters, dout, dpadded, dfilters, dbias)
+    return unpad(sizes.window, dpadded), dfilters, dbias

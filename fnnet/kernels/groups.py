@@ -1,13 +1,14 @@
-"""Bundles narrow groups, such as those of a depthwise convolution, into wide ones.
+"""Brings the weights into the kernels' order, and bundles narrow groups into wide ones on the way.
 
-BLAS works on 16 channels as fast as on one. So neighbouring groups become one, whose filters hold theirs on the
-diagonal, with zeros around them.
+BLAS works on 16 channels as fast as on one. So neighbouring groups, such as those of a depthwise convolution, become
+one group, whose filters hold theirs on the diagonal, with zeros around them.
 """
 
 import numpy as np
 
-from fnnet.core.shapes import Array
+from fnnet.core.shapes import Array, Shape
 from fnnet.kernels.products import LANES
+from fnnet.kernels.sizes import Sizes
 
 
 def bundle_size(groups: int, depth: int) -> int:
@@ -15,23 +16,24 @@ def bundle_size(groups: int, depth: int) -> int:
     return max(size for size in range(1, LANES + 1) if groups % size == 0 and size * depth <= max(LANES, depth))
 
 
-def _diagonal(bundled: Array, bundles: int, size: int) -> Array:
-    """A view of each group's own filters: (kh, kw, depth, bundles, size, outputs)."""
-    blocks = bundled.reshape(*bundled.shape[:2], size, bundled.shape[2] // size, bundles, size, -1)
-    return np.einsum("hwgcbgo->hwcbgo", blocks)
+def _diagonal(sizes: Sizes, filters: Array, bundle: int) -> Array:
+    """A view of each group's own filters: (taps, bundles, groups of a bundle, outputs, inputs)."""
+    blocks = filters.reshape(len(filters), sizes.groups, bundle, -1, bundle, sizes.depth // bundle)
+    return np.einsum("tbgogc->tbgoc", blocks)
 
 
-def bundled(filters: Array, bundles: int, size: int) -> Array:
-    """(kh, kw, depth, O) -> contiguous (kh, kw, size * depth, O)."""
-    if size == 1:
-        return np.ascontiguousarray(filters)
-    out = np.zeros((*filters.shape[:2], size * filters.shape[2], filters.shape[3]), filters.dtype)
-    _diagonal(out, bundles, size)[...] = filters.reshape(*filters.shape[:3], bundles, size, -1)
-    return out
+def to_filters(sizes: Sizes, weight: Array) -> Array:
+    """(O, C / groups, kh, kw) weights -> contiguous filters of `sizes.filters_shape`."""
+    by_tap, bundle = weight.reshape(*weight.shape[:2], -1).transpose(2, 0, 1), sizes.depth // weight.shape[1]
+    if bundle == 1:
+        return np.ascontiguousarray(by_tap)
+    filters = np.zeros(sizes.filters_shape, weight.dtype)
+    diagonal = _diagonal(sizes, filters, bundle)
+    diagonal[...] = by_tap.reshape(diagonal.shape)
+    return filters
 
 
-def unbundled(filters: Array, bundles: int, size: int) -> Array:
-    """The transpose of `bundled`."""
-    if size == 1:
-        return filters
-    return np.ascontiguousarray(_diagonal(filters, bundles, size)).reshape(*filters.shape[:2], -1, filters.shape[3])
+def from_filters(sizes: Sizes, filters: Array, shape: Shape) -> Array:
+    """The transpose of `to_filters`, for weights of this shape."""
+    own = filters if sizes.depth == shape[1] else _diagonal(sizes, filters, sizes.depth // shape[1])
+    return np.ascontiguousarray(own.reshape(len(own), -1).T).reshape(shape)

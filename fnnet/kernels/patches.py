@@ -9,90 +9,91 @@ overlaps the next row's, so the copy is only kw times the input, and not kh * kw
 import numpy as np
 
 from fnnet.core.shapes import Array, Shape
+from fnnet.kernels.layout import padded_shape, unpad
 from fnnet.kernels.products import STAGGER
 from fnnet.kernels.recording import Recorder
-from fnnet.kernels.windows import Convolution
+from fnnet.kernels.sizes import Sizes
 
 FEW = 16  # fewer channels than this in a group go by planes
 TALL, LONG = 5, 256  # and so do kernels this many strides tall, if an output row has this many windows
 CLASH = 512  # bytes: values a multiple of this apart compete for a few sets of the cache
 
 
-def _overlaps(job: Convolution) -> float:
+def _overlaps(sizes: Sizes) -> float:
     """How many output rows can share each line."""
-    return max(1, job.window.kernel[0] / job.window.stride[0]) if job.window.dilation[0] == 1 else 1
+    return max(1, sizes.window.kernel[0] / sizes.window.stride[0]) if sizes.window.dilation[0] == 1 else 1
 
 
-def _by_planes(job: Convolution) -> bool:
-    return job.depth < FEW or (_overlaps(job) >= TALL and job.out_shape[1] * job.shape[2] >= LONG)
+def _by_planes(sizes: Sizes) -> bool:
+    return sizes.depth < FEW or (_overlaps(sizes) >= TALL and sizes.out_shape[1] * sizes.shape[2] >= LONG)
 
 
-def copied(job: Convolution) -> int:
+def copied(sizes: Sizes) -> int:
     """How many values are copied for each window."""
-    return round(job.groups * job.patch / (_overlaps(job) if _by_planes(job) else 1))
+    return round(sizes.groups * sizes.patch / (_overlaps(sizes) if _by_planes(sizes) else 1))
 
 
-def arranged_shape(job: Convolution) -> Shape:
+def arranged_shape(sizes: Sizes) -> Shape:
     """The shape that `arranged` gives."""
-    *maps, channels = job.window.padded_shape(job.shape)
-    return (channels, *maps) if _by_planes(job) else job.shape
+    *maps, channels = padded_shape(sizes.window, sizes.shape)
+    return (channels, *maps) if _by_planes(sizes) else sizes.shape
 
 
-def arranged(job: Convolution, x: Array) -> Array:
+def arranged(sizes: Sizes, x: Array) -> Array:
     """(H, W, N, C) maps with any strides -> contiguous ones, or padded planes (C, H, W, N)."""
-    if not _by_planes(job):
+    if not _by_planes(sizes):
         return np.ascontiguousarray(x)
     if x.strides[2] % CLASH == 0:  # gathering from samples this far apart is slow, so first move them further apart
         samples = x.transpose(2, 3, 0, 1)
         spaced = np.empty((len(samples), samples[0].size + STAGGER), x.dtype)[:, STAGGER:].reshape(samples.shape)
         spaced[...] = samples
         x = spaced.transpose(2, 3, 0, 1)
-    planes = np.zeros(arranged_shape(job), x.dtype)
-    job.window.unpad(planes.transpose(1, 2, 3, 0))[...] = x
+    planes = np.zeros(arranged_shape(sizes), x.dtype)
+    unpad(sizes.window, planes.transpose(1, 2, 3, 0))[...] = x
     return planes
 
 
-def padded(r: Recorder, job: Convolution, x: Array) -> Array:
+def padded(recorder: Recorder, sizes: Sizes, x: Array) -> Array:
     """Maps as `arranged` -> padded (H, W, N, C) maps, in the same memory order."""
-    if _by_planes(job):
+    if _by_planes(sizes):
         return x.transpose(1, 2, 3, 0)
-    if job.window.padding == (0, 0):
+    if sizes.window.padding == (0, 0):
         return x
-    maps = r.blank(job.window.padded_shape(job.shape))
-    r.call(np.ndarray.fill, maps, 0)
-    r.call(np.copyto, job.window.unpad(maps), x)
+    maps = recorder.blank(padded_shape(sizes.window, sizes.shape))
+    recorder.call(np.ndarray.fill, maps, 0)
+    recorder.call(np.copyto, unpad(sizes.window, maps), x)
     return maps
 
 
-def windows(job: Convolution, maps: Array, rows: slice) -> Array:
+def windows(sizes: Sizes, maps: Array, rows: slice) -> Array:
     """A view of the windows of padded maps for these output rows: (groups, rows, columns, N, kh, kw, C / groups)."""
-    (kernel, stride, _, dilation), (down, across, sample, channel) = job.window, maps.strides
-    shape = (job.groups, rows.stop - rows.start, *job.out_shape[1:3], *kernel, job.depth)
+    (kernel, stride, _, dilation), (down, across, sample, channel) = sizes.window, maps.strides
+    shape = (sizes.groups, rows.stop - rows.start, *sizes.out_shape[1:3], *kernel, sizes.depth)
     places, taps = (down * stride[0], across * stride[1], sample), (down * dilation[0], across * dilation[1], channel)
     whole = maps if maps.base is None else maps.base
-    return np.ndarray(shape, maps.dtype, whole, rows.start * places[0], (channel * job.depth, *places, *taps))
+    return np.ndarray(shape, maps.dtype, whole, rows.start * places[0], (channel * sizes.depth, *places, *taps))
 
 
-def patches(r: Recorder, job: Convolution, maps: Array, rows: slice) -> Array:
+def patches(recorder: Recorder, sizes: Sizes, maps: Array, rows: slice) -> Array:
     """(parts, groups, windows, kh * kw * C / groups) for these output rows. By planes, each row is a part."""
-    if _by_planes(job):
-        return _from_lines(r, job, maps, rows)
-    copy = source = windows(job, maps, rows)
+    if _by_planes(sizes):
+        return _from_lines(recorder, sizes, maps, rows)
+    copy = source = windows(sizes, maps, rows)
     if not source.flags.c_contiguous:  # that of a 1×1 kernel may be
-        r.call(np.copyto, copy := r.blank(source.shape), source)
-    return copy.reshape(1, job.groups, -1, job.patch)
+        recorder.call(np.copyto, copy := recorder.blank(source.shape), source)
+    return copy.reshape(1, sizes.groups, -1, sizes.patch)
 
 
-def _from_lines(r: Recorder, job: Convolution, maps: Array, rows: slice) -> Array:
-    (height, width), (step, sideways), _, _ = window = job.window
-    if _overlaps(job) > 1:
-        one_row = job._replace(window=window._replace(kernel=(1, width), stride=(1, sideways)))
+def _from_lines(recorder: Recorder, sizes: Sizes, maps: Array, rows: slice) -> Array:
+    (height, width), (step, sideways), _, _ = window = sizes.window
+    if _overlaps(sizes) > 1:
+        one_row = sizes._replace(window=window._replace(kernel=(1, width), stride=(1, sideways)))
         source = windows(one_row, maps, slice(rows.start * step, (rows.stop - 1) * step + height))
     else:
-        source, step = windows(job, maps, rows), height
-    lines, length = source.transpose(0, 1, 4, 5, 6, 2, 3), job.out_shape[1] * job.shape[2]
-    copy = r.blank((job.groups, lines[0].size // length, length + STAGGER))
-    r.call(np.copyto, copy[..., :length].reshape(lines.shape), lines)
+        source, step = windows(sizes, maps, rows), height
+    lines, length = source.transpose(0, 1, 4, 5, 6, 2, 3), sizes.out_shape[1] * sizes.shape[2]
+    copy = recorder.blank((sizes.groups, lines[0].size // length, length + STAGGER))
+    recorder.call(np.copyto, copy[..., :length].reshape(lines.shape), lines)
     group, line, item = copy.strides
-    shape = (rows.stop - rows.start, job.groups, length, job.patch)
-    return np.ndarray(shape, r.dtype, copy, 0, (step * width * job.depth * line, group, item, line))
+    shape = (rows.stop - rows.start, sizes.groups, length, sizes.patch)
+    return np.ndarray(shape, recorder.dtype, copy, 0, (step * width * sizes.depth * line, group, item, line))

@@ -41,7 +41,7 @@ def lanes(columns: int) -> int:
     return max(LANES, columns)
 
 
-def _stacks(length: int, cost: int, unit: int, thin: int = THIN, longest: int = IN_CACHE) -> list[Stack]:
+def stacks_for(length: int, cost: int, unit: int, thin: int = THIN, longest: int = IN_CACHE) -> list[Stack]:
     """Cuts an axis whose items cost `cost` multiply-adds each into multiples of `unit`, and perhaps a remainder."""
     limit, thin = (IN_PLACE, thin) if blas_kernel() in IN_PLACE_KERNELS else (IN_CACHE, max(thin, 8 * THIN))
     most = min(longest, limit // max(1, cost))
@@ -52,52 +52,52 @@ def _stacks(length: int, cost: int, unit: int, thin: int = THIN, longest: int = 
     return [Stack(slice(length - rest), parts), Stack(slice(length - rest, None), 1)][: 2 if rest else 1]
 
 
-def _matmul(r: Recorder, a: Array, b: Array, out: Array) -> None:
+def _matmul(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
     """Stacks of one matrix lose that axis, since NumPy spends time on each."""
     single = [axis - out.ndim for axis, size in enumerate(out.shape[:-2]) if size == 1]
-    r.call(np.matmul, *(x.squeeze(tuple(axis for axis in single if axis >= -x.ndim)) for x in (a, b, out)))
+    recorder.call(np.matmul, *(x.squeeze(tuple(axis for axis in single if axis >= -x.ndim)) for x in (a, b, out)))
 
 
-def tall(r: Recorder, a: Array, b: Array, out: Array) -> None:
+def matmul_by_rows(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
     """out = a @ b, where `a` has many rows."""
     rows, size = a.shape[-2], b.shape[-2] * b.shape[-1]
     rereads = size <= REREAD and rows <= 4 * THIN and a.strides[-1] == a.itemsize
-    for stack in _stacks(rows, size, 4, 4 if rereads else THIN):
-        _matmul(r, stack.of_rows(a), b[..., None, :, :], stack.of_rows(out))
+    for stack in stacks_for(rows, size, 4, 4 if rereads else THIN):
+        _matmul(recorder, stack.of_rows(a), b[..., None, :, :], stack.of_rows(out))
 
 
-def wide(r: Recorder, matrix: Array, b: Array, out: Array, adds: bool = False) -> None:
+def matmul_by_columns(recorder: Recorder, matrix: Array, b: Array, out: Array, adds: bool = False) -> None:
     """out = matrix @ b, or out += that, where `b` has many columns."""
-    product = r.blank(out.shape) if adds else out
-    for stack in _stacks(b.shape[-1], matrix.size, LANES):
-        _matmul(r, matrix, stack.of_rows(b.mT).mT, stack.of_rows(product.mT).mT)
+    product = recorder.blank(out.shape) if adds else out
+    for stack in stacks_for(b.shape[-1], matrix.size, LANES):
+        _matmul(recorder, matrix, stack.of_rows(b.mT).mT, stack.of_rows(product.mT).mT)
     if adds:
-        r.call(np.add, out, product, out)
+        recorder.call(np.add, out, product, out)
 
 
-def inner(r: Recorder, a: Array, b: Array, out: Array) -> None:
+def sum_of_products(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
     """out = aᵀ @ b, where both have many rows. If they have a first axis that `out` lacks, it is summed over."""
     a, b = (a, b) if a.ndim > out.ndim else (a[None], b[None])
     (rows, left), right = a.shape[-2:], b.shape[-1]
-    stacks = _stacks(rows, left * right, 4, max(THIN, 4 * min(left, right)), LONGEST_SUM)  # few partial results
+    stacks = stacks_for(rows, left * right, 4, max(THIN, 4 * min(left, right)), LONGEST_SUM)  # few partial results
     parts = sum(stack.parts for stack in stacks)
     if len(a) * parts == 1:
-        return tall(r, a[0].mT, b[0], out)
-    partial = r.blank((*a.shape[:-2], parts, left, right))
+        return matmul_by_rows(recorder, a[0].mT, b[0], out)
+    partial = recorder.blank((*a.shape[:-2], parts, left, right))
     for stack, results in zip(stacks, np.split(partial, [stacks[0].parts], axis=-3), strict=False):
-        _matmul(r, stack.of_rows(a).mT, stack.of_rows(b), results)
-    r.call(np.add.reduce, partial, (0, -3), None, out)
+        _matmul(recorder, stack.of_rows(a).mT, stack.of_rows(b), results)
+    recorder.call(np.add.reduce, partial, (0, -3), None, out)
 
 
-def column_sums(r: Recorder, a: Array, out: Array, adds: bool = False) -> None:
+def column_sums(recorder: Recorder, a: Array, out: Array, adds: bool = False) -> None:
     """out = the sum of the rows of `a`, or out += that. As a product, it is much faster than NumPy's sum."""
-    wide(r, read_only(np.ones((1, len(a)), r.dtype)), a, out[None], adds)
+    matmul_by_columns(recorder, read_only(np.ones((1, len(a)), recorder.dtype)), a, out[None], adds)
 
 
-def staggered(r: Recorder, shape: Shape) -> Array:
+def staggered(recorder: Recorder, shape: Shape) -> Array:
     """A temporary with a gap after each item."""
     size = int(np.prod(shape[1:]))
-    return r.blank((shape[0], size + STAGGER))[:, :size].reshape(shape)
+    return recorder.blank((shape[0], size + STAGGER))[:, :size].reshape(shape)
 
 
 def by_group(a: Array, groups: int) -> Array:
@@ -105,9 +105,15 @@ def by_group(a: Array, groups: int) -> Array:
     return a.reshape(*a.shape[:-1], groups, -1).swapaxes(-2, -3)
 
 
-def by_tap(filters: Array) -> Array:
-    """(kh, kw, in, out) -> a view as (kh * kw, in, out)."""
-    return filters.reshape(-1, *filters.shape[2:])
+def outputs_by_group(filters: Array, groups: int) -> Array:
+    """(..., groups * n, inputs) -> a view as (..., groups, n, inputs)."""
+    return filters.reshape(*filters.shape[:-2], groups, -1, filters.shape[-1])
+
+
+def transposed(recorder: Recorder, filters: Array) -> Array:
+    """A copy of a stack of matrices, with each one transposed."""
+    recorder.call(np.copyto, copy := recorder.blank(filters.mT.shape), filters.mT)
+    return copy
 
 
 def flat(a: Array) -> Array:

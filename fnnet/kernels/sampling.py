@@ -1,7 +1,7 @@
-"""Bilinear sampling, which every warp shares: each output pixel is read from a place between four input pixels.
+"""The substitute for the warps' bilinear sampling.
 
-A warp is an op that draws those places. They do not depend on the image, so the op is linear and backward is its
-transpose. Outside the image everything is zero.
+Each channel gets a border of zeros, so no index needs a test for being inside. One flat index then serves all four
+corners and all channels.
 """
 
 from collections.abc import Callable
@@ -10,13 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.core.checks import image_shape, require
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Shape
+from fnnet.core.op import Functions, Grads, Params
+from fnnet.core.shapes import Array
 from fnnet.keys import Key
 
-# (generator, (N, H, W)) -> how far down and how far right each pixel is read from: (2, N, H, W), or less to broadcast
-Displacement = Callable[[np.random.Generator, Shape], Array]
 BORDER = 3  # one pixel of zeros before the image, and two after
 
 
@@ -30,26 +27,18 @@ class Places(NamedTuple):
 
 def _places(displacement: Array, x: Array) -> Places:
     batch, _, height, width = x.shape
-    rows = (displacement[0] + np.arange(1, height + 1, dtype=np.float32)[:, None]).clip(0, height + 1)
-    columns = (displacement[1] + np.arange(1, width + 1, dtype=np.float32)).clip(0, width + 1)
+    rows = (displacement[0] + np.arange(1, height + 1, dtype=x.dtype)[:, None]).clip(0, height + 1)
+    columns = (displacement[1] + np.arange(1, width + 1, dtype=x.dtype)).clip(0, width + 1)
     top, left = np.floor(rows), np.floor(columns)
     index = top.astype(np.int32) * (width + BORDER) + left.astype(np.int32)
     images = np.arange(batch)[:, None, None] * ((height + BORDER) * (width + BORDER))
-    return Places(
-        index + images, (rows - top).astype(x.dtype, copy=False), (columns - left).astype(x.dtype, copy=False)
-    )
+    return Places(index + images, rows - top, columns - left)
 
 
-def forward(
-    draw: Displacement, share: float, params: Params, x: Array, *, key: Key | None = None
-) -> tuple[Array, Places | None]:
-    """(N, C, H, W) -> the same. Without a key, nothing moves."""
-    channels, height, width = image_shape(x.shape[1:])
+def _forward(draw: Callable, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, Places | None]:
     if key is None:
         return x, None
-    generator = key.generator()
-    displacement = draw(generator, (len(x), height, width)).astype(np.float32, copy=False)
-    places = _places(displacement if share == 1 else displacement * (generator.random((len(x), 1, 1)) < share), x)
+    places, (_, channels, height, width) = _places(draw(key, x.shape), x), x.shape
     padded = np.zeros((channels, len(x), height + BORDER, width + BORDER), x.dtype)
     padded[:, :, 1:-2, 1:-2] = x.swapaxes(0, 1)
     out = np.empty((channels, *places.corner.shape), x.dtype)
@@ -60,8 +49,7 @@ def forward(
     return out.swapaxes(0, 1), places
 
 
-def backward(places: Places | None, dout: Array) -> Grads:
-    """Each of the four pixels gets the gradient times the weight with which it was read."""
+def _backward(places: Places | None, dout: Array) -> Grads:
     if places is None:
         return Grads(dout)
     (batch, channels, height, width), (index, down, right) = dout.shape, places
@@ -77,7 +65,6 @@ def _corners(width: int) -> tuple[int, int, int, int]:
     return 0, 1, width + BORDER, width + BORDER + 1
 
 
-def warp(draw: Displacement, share: float = 1.0) -> Op:
-    """The op that, in training, moves the pixels of this share of the images as `draw` says."""
-    require(0 <= share <= 1, f"share must be from 0 to 1, got {share}")
-    return Op(partial(forward, draw, share), backward)
+def functions(draw: Callable) -> Functions:
+    """The substitute for a warp whose moves are `draw(key, shape)`."""
+    return Functions(partial(_forward, draw), _backward)

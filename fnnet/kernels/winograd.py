@@ -14,83 +14,96 @@ from functools import lru_cache
 import numpy as np
 
 from fnnet.core.shapes import Array
-from fnnet.kernels.products import by_group, by_tap, column_sums, flat, inner, staggered, tall, wide
+from fnnet.kernels.products import (
+    by_group,
+    column_sums,
+    flat,
+    matmul_by_columns,
+    matmul_by_rows,
+    outputs_by_group,
+    staggered,
+    sum_of_products,
+    transposed,
+)
 from fnnet.kernels.recording import Recorder, Recording, empty, replay
-from fnnet.kernels.tiles import at_points, collect, spread
-from fnnet.kernels.tiling import blocks, tilings
-from fnnet.kernels.windows import Convolution
+from fnnet.kernels.sizes import Sizes
+from fnnet.kernels.transforms import from_points, points_shape, to_points
+from fnnet.kernels.winograd_plan import blocks, tilings
 
 
-def _multiplier(r: Recorder, job: Convolution, taps: Array) -> Callable[[Array, Array], None]:
-    """(values, out): at each point, out = values @ the filters' values there. `taps` is (kh * kw, in, groups * out)."""
-    parts = blocks(job, r.dtype)
+def _multiplier(recorder: Recorder, sizes: Sizes, filters: Array, as_matrices: Callable) -> Callable[..., None]:
+    """A function (values, out) that, at each point, multiplies the values by the filters' own values there."""
+    parts = blocks(sizes, recorder.dtype)
 
     @lru_cache(maxsize=1)  # a single block serves all bands
-    def filters(block: int) -> Array:
+    def filters_at(block: int) -> Array:
         transform = parts[block][1]
-        evaluated = staggered(r, (len(transform), *taps.shape[1:]))
-        wide(r, transform, flat(taps), flat(evaluated))
-        return evaluated
+        evaluated = staggered(recorder, (len(transform), *filters.shape[1:]))
+        matmul_by_columns(recorder, transform, flat(filters), flat(evaluated))
+        return as_matrices(evaluated, sizes.groups)
 
     def multiply(values: Array, out: Array) -> None:
         for block, (points, _) in enumerate(parts):
-            tall(r, *(by_group(array, job.groups) for array in (values[points], filters(block), out[points])))
+            matmul_by_rows(
+                recorder, by_group(values[points], sizes.groups), filters_at(block), by_group(out[points], sizes.groups)
+            )
 
     return multiply
 
 
 @lru_cache(maxsize=256)
-def _forward(job: Convolution, dtype: np.dtype) -> Recording:
-    r = Recorder(dtype, job.shape, job.filters_shape, (job.channels,), job.out_shape)
-    (x, filters, bias, out), (batch, depth) = r.arguments, job.shape[2:]
-    multiply = _multiplier(r, job, by_tap(filters))
-    for of_x, of_out in tilings(job, dtype):
-        inputs, products = r.blank(at_points(of_x, batch, depth)), r.blank(at_points(of_out, batch, job.channels))
-        spread(r, of_x, x, inputs)
+def _forward(sizes: Sizes, dtype: np.dtype) -> Recording:
+    recorder = Recorder(dtype, sizes.shape, sizes.filters_shape, (sizes.channels,), sizes.out_shape)
+    (x, filters, bias, out), (batch, channels) = recorder.arguments, sizes.shape[2:]
+    multiply = _multiplier(recorder, sizes, transposed(recorder, filters), by_group)
+    for of_x, of_out in tilings(sizes, dtype):
+        inputs = recorder.blank(points_shape(of_x, batch, channels))
+        products = recorder.blank(points_shape(of_out, batch, sizes.channels))
+        to_points(recorder, of_x, x, inputs)
         multiply(inputs, products)
-        r.call(np.add, products[0], bias, products[0])  # the first point reaches every pixel of its tile with weight 1
-        collect(r, of_out, products, out)
-    return r.finish()
+        # The first point reaches every pixel of its tile with weight 1, so that is the place to add the bias.
+        recorder.call(np.add, products[0], bias, products[0])
+        from_points(recorder, of_out, products, out)
+    return recorder.finish()
 
 
 @lru_cache(maxsize=256)
-def _backward(job: Convolution, dtype: np.dtype, wants_dx: bool) -> Recording:
-    r = Recorder(dtype, job.shape, job.filters_shape, job.out_shape, job.shape, job.filters_shape, (job.channels,))
-    (x, filters, dout, dx, dfilters, dbias), (batch, depth) = r.arguments, job.shape[2:]
-    taps, dtaps = by_tap(filters), by_tap(dfilters)
-    transposed = r.blank((len(taps), job.channels // job.groups, depth))
-    multiply = _multiplier(r, job, transposed)
-    for band, (of_x, of_out) in enumerate(tilings(job, dtype)):
-        inputs, dproducts = r.blank(at_points(of_x, batch, depth)), r.blank(at_points(of_out, batch, job.channels))
-        spread(r, of_out, dout, dproducts)
-        column_sums(r, dproducts[0], dbias, adds=band > 0)
-        spread(r, of_x, x, inputs)
-        for points, transform in blocks(job, dtype):
-            dvalues = staggered(r, (len(transform), *taps.shape[1:]))
-            inner(r, *(by_group(array, job.groups) for array in (inputs[points], dproducts[points], dvalues)))
-            wide(r, transform.T, flat(dvalues), flat(dtaps), adds=band > 0 or points.start > 0)
-        if wants_dx:
-            if band == 0:
-                r.call(np.copyto, by_group(transposed, job.groups), by_group(taps, job.groups).mT)
-            multiply(dproducts, dinputs := r.blank(inputs.shape))
-            collect(r, of_x, dinputs, dx)
-    return r.finish()
+def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
+    gradients = sizes.shape, sizes.filters_shape, (sizes.channels,)
+    recorder = Recorder(dtype, sizes.shape, sizes.filters_shape, sizes.out_shape, *gradients)
+    (x, filters, dout, dx, dfilters, dbias), (batch, channels) = recorder.arguments, sizes.shape[2:]
+    multiply = _multiplier(recorder, sizes, filters, outputs_by_group)
+    for band, (of_x, of_out) in enumerate(tilings(sizes, dtype)):
+        inputs = recorder.blank(points_shape(of_x, batch, channels))
+        dproducts = recorder.blank(points_shape(of_out, batch, sizes.channels))
+        to_points(recorder, of_out, dout, dproducts)
+        column_sums(recorder, dproducts[0], dbias, adds=band > 0)
+        to_points(recorder, of_x, x, inputs)
+        for points, transform in blocks(sizes, dtype):
+            dvalues = staggered(recorder, (len(transform), *filters.shape[1:]))
+            left, right = by_group(dproducts[points], sizes.groups), by_group(inputs[points], sizes.groups)
+            sum_of_products(recorder, left, right, outputs_by_group(dvalues, sizes.groups))
+            matmul_by_columns(recorder, transform.T, flat(dvalues), flat(dfilters), adds=band > 0 or points.start > 0)
+        if needs_dx:
+            multiply(dproducts, dinputs := recorder.blank(inputs.shape))
+            from_points(recorder, of_x, dinputs, dx)
+    return recorder.finish()
 
 
-def arranged(job: Convolution, x: Array) -> Array:
+def arranged(sizes: Sizes, x: Array) -> Array:
     """(H, W, N, C) maps with any strides, as `forward` and `backward` read them."""
     return np.ascontiguousarray(x)
 
 
-def forward(job: Convolution, filters: Array, bias: Array, x: Array) -> Array:
-    """Contiguous (kh, kw, C / groups, O) filters on (H, W, N, C) maps -> (H', W', N, O)."""
-    out = empty(job.out_shape, x.dtype)
-    replay(_forward(job, x.dtype), x, filters, bias, out)
+def forward(sizes: Sizes, filters: Array, bias: Array, x: Array) -> Array:
+    """Filters and (H, W, N, C) maps -> (H', W', N, O)."""
+    out = empty(sizes.out_shape, x.dtype)
+    replay(_forward(sizes, x.dtype), x, filters, bias, out)
     return out
 
 
-def backward(job: Convolution, filters: Array, x: Array, dout: Array, wants_dx: bool) -> tuple[Array, Array, Array]:
+def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> tuple[Array, Array, Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
-    dx, dfilters, dbias = empty(job.shape, x.dtype), empty(filters.shape, x.dtype), np.empty(job.channels, x.dtype)
-    replay(_backward(job, x.dtype, wants_dx), x, filters, dout, dx, dfilters, dbias)
+    dx, dfilters, dbias = empty(sizes.shape, x.dtype), empty(filters.shape, x.dtype), np.empty(sizes.channels, x.dtype)
+    replay(_backward(sizes, x.dtype, needs_dx), x, filters, dout, dx, dfilters, dbias)
     return dx, dfilters, dbias

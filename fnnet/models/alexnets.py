@@ -2,19 +2,27 @@
 
 from collections.abc import Callable
 
-from fnnet.combinators import chain
+from fnnet.combinators.chain import chain
 from fnnet.core.checks import checked, require
 from fnnet.core.op import Op
 from fnnet.core.shapes import Shape
 from fnnet.init import Initializer, gaussian, he
+from fnnet.kernels.convolution import Algorithm
 from fnnet.ops.affine import affine
-from fnnet.ops.conv2d import Algorithm, conv2d
+from fnnet.ops.conv2d import conv2d
 from fnnet.ops.crop import crop
 from fnnet.ops.dropout import dropout as drop
 from fnnet.ops.flatten import flatten
 from fnnet.ops.lrn import lrn
 from fnnet.ops.max_pool import max_pool
 from fnnet.ops.relu import relu
+
+
+def activated_and_pooled(index: int, act: Op, pool: Op) -> dict[str, Op]:
+    """The activation, then the pool. For ReLU and max pooling the other order is the same function, and quicker."""
+    if (act.constructor, pool.constructor) == (relu, max_pool):
+        return {f"pool{index}": pool, f"act{index}": act}
+    return {f"act{index}": act, f"pool{index}": pool}
 
 
 def _classifier(
@@ -61,12 +69,9 @@ def tiny_alexnet(
         return {f"conv{index}": layer}
 
     def pooled(index: int, pool: Op, norm: Op | None = None) -> dict[str, Op]:
-        if norm is None and (act.kind, pool.kind) == (
-            "relu",
-            "max_pool",
-        ):  # the same function as the other order, on a quarter of the data
-            return {f"pool{index}": pool, f"act{index}": act}
-        return {f"act{index}": act, **({f"norm{index}": norm} if norm else {}), f"pool{index}": pool}
+        if norm is None:
+            return activated_and_pooled(index, act, pool)
+        return {f"act{index}": act, f"norm{index}": norm, f"pool{index}": pool}
 
     return chain(
         crop=crop(bottom=1 - height % 2, right=1 - width % 2),

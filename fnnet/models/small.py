@@ -1,9 +1,11 @@
 """Small networks. Each takes the input shape, which leaves the batch axis out, and the number of classes."""
 
-from fnnet.combinators import chain, residual
+from fnnet.combinators.chain import chain
+from fnnet.combinators.residual import residual
 from fnnet.core.checks import checked
 from fnnet.core.op import Op
 from fnnet.core.shapes import Shape
+from fnnet.models.alexnets import activated_and_pooled
 from fnnet.ops.affine import affine
 from fnnet.ops.batch_norm import batch_norm
 from fnnet.ops.conv2d import conv2d
@@ -42,8 +44,8 @@ def lenet5(
     """LeNet-5's sizes, with ReLU and max pooling as is usual today. Images under 32 pixels are padded by 2."""
     act, pool = activation or relu(), max_pool(2)
     return chain(
-        conv1=conv2d(6, 5, padding=2 if min(input_shape[1:]) < 32 else 0), pool1=pool, act1=act,
-        conv2=conv2d(16, 5), pool2=pool, act2=act,
+        conv1=conv2d(6, 5, padding=2 if min(input_shape[1:]) < 32 else 0), **activated_and_pooled(1, act, pool),
+        conv2=conv2d(16, 5), **activated_and_pooled(2, act, pool),
         **_dense((120, 84), classes, dropout, act),
     )  # fmt: skip
 

@@ -12,8 +12,8 @@ from fnnet.keys import Key
 
 def split_pair(x: Any) -> tuple[Array, Array]:
     """A loss's input as (prediction, target)."""
-    if not isinstance(x, tuple) or len(x) != 2:
-        raise LayerError("expected the pair (prediction, target)")
+    if not isinstance(x, tuple) or len(x) != 2 or isinstance(x[0], tuple):
+        raise LayerError("expected the pair (prediction, target), with one array as the prediction")
     return x[0], np.asarray(x[1])
 
 

@@ -5,53 +5,60 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.core.checks import at_least, batched, parameter
+from fnnet.core.checks import at_least, batched, expect_params
+from fnnet.core.constructor import constructor
 from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array, Shape
 from fnnet.init import Initializer, he
 from fnnet.keys import Key
+from fnnet.ops._bias import first_bias
 
 
 class Cache(NamedTuple):
     x: Array
-    weight: Array
+    params: Params
 
 
-def forward(features: int, params: Params, x: Array) -> tuple[Array, Cache]:
-    """(N, in) -> (N, features)."""
-    weight = np.ascontiguousarray(parameter(params, "weight", (_width(x.shape[1:]), features), x))
-    out = x @ weight
-    out += parameter(params, "bias", (features,), x)
-    return out, Cache(x, weight)
+def forward(params: Params, x: Array) -> tuple[Array, Cache]:
+    """(N, in) -> (N, out)."""
+    return x @ params["weight"] + params.get("bias", 0), Cache(x, params)
 
 
 def backward(cache: Cache, dout: Array) -> Grads:
     """The transpose of a linear map carries the gradient back."""
-    return Grads(dout @ cache.weight.T, param_grads(cache, dout))
+    return Grads(dout @ cache.params["weight"].T, param_grads(cache, dout))
 
 
 def param_grads(cache: Cache, dout: Array) -> Params:
     """The bias was broadcast over the batch, so its gradient sums over the batch."""
-    return {"weight": cache.x.T @ dout, "bias": dout.sum(axis=0)}
+    dbias = {"bias": dout.sum(axis=0)} if "bias" in cache.params else {}
+    return {"weight": cache.x.T @ dout, **dbias}
 
 
-def _width(shape: Shape) -> int:
+def _inputs(shape: Shape) -> int:
     if len(shape) != 1:
         raise LayerError(f"expected input of shape (N, features), got {batched(shape)}; put flatten() before it")
     return shape[0]
 
 
+def expects(features: int, has_bias: bool, params: Params, x: Array) -> None:
+    """The weight is (in, out), and the bias is (out,)."""
+    weight = _inputs(x.shape[1:]), features
+    expect_params(params, {"weight": weight, "bias": (features,)} if has_bias else {"weight": weight}, x)
+
+
 def initialize(
     features: int, init: Initializer, bias: float, key: Key, shape: Shape, dtype: np.dtype
 ) -> tuple[Params, Shape]:
-    """The weight is (in, features)."""
-    weight = init(key, (_width(shape), features), shape[0], features).astype(dtype, copy=False)
-    return {"weight": weight, "bias": np.full(features, bias, dtype)}, (features,)
+    """`init` draws the weights."""
+    weight = init(key, (_inputs(shape), features), shape[0], features).astype(dtype, copy=False)
+    return {"weight": weight, **first_bias(bias, features, dtype)}, (features,)
 
 
 @constructor
-def affine(features: int, *, init: Initializer = he, bias: float = 0.0) -> Op:
-    """A fully connected layer. `init` draws the weights, and the biases start at `bias`."""
+def affine(features: int, *, init: Initializer = he, bias: bool | float = 0.0) -> Op:
+    """A fully connected layer. `init` and `bias` are as in `conv2d`."""
     at_least(1, features=features)
-    return Op(partial(forward, features), backward, partial(initialize, features, init, bias), param_grads)
+    start = partial(initialize, features, init, bias)
+    return Op(forward, backward, start, param_grads, expects=partial(expects, features, bias is not False))

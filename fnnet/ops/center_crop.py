@@ -3,8 +3,9 @@
 from functools import partial
 
 from fnnet.core.checks import Size, image_shape, pair
+from fnnet.core.constructor import constructor
 from fnnet.core.errors import LayerError
-from fnnet.core.op import Op, Params, constructor
+from fnnet.core.op import Op, Params
 from fnnet.core.shapes import Array, Pair, Shape
 from fnnet.ops.crop import Cache, backward
 from fnnet.ops.crop import forward as crop_forward

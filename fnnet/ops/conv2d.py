@@ -1,96 +1,87 @@
-"""Convolution: out[n, o, y, x] = bias[o] + sum over c, i, j of weight[o, c, i, j] * x[n, c, y + i, x + j].
+"""Convolution: each output is a weighted sum over one window of the input.
 
-With stride s, dilation d and padding p, the pixel read is (s y + d i - p, s x + d j - p), and is zero outside the map.
-With groups, each output channel sees only the input channels of its own group. Two kernels compute this, `direct` and
-`winograd`; the shapes alone decide between them, so the choice is the same on every machine.
+    out[n, o, y, x] = bias[o] + sum over c, i, j of weight[o, c, i, j] * windows[n, c, y, x, i, j]
+
+The letters are n for the image, o and c for the output and input channel, (y, x) for the place of the window, and
+(i, j) for a pixel within it. The channels are cut into groups g, and an output sees only the inputs of its own group.
+Usually there is just one group.
 """
 
-from functools import lru_cache, partial
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from fnnet.core.checks import Size, at_least, image_shape, pair, parameter, require
+from fnnet.core.checks import Size, at_least, expect_params, image_shape, pair, require
+from fnnet.core.constructor import constructor
 from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array, Shape
+from fnnet.core.windows import Window
 from fnnet.init import Initializer, he
-from fnnet.kernels import direct, tiling, winograd
-from fnnet.kernels.groups import bundle_size, bundled, unbundled
-from fnnet.kernels.layout import to_hwnc, to_nchw
-from fnnet.kernels.windows import Convolution, Window
+from fnnet.kernels import convolution
+from fnnet.kernels.convolution import Algorithm
 from fnnet.keys import Key
-
-Algorithm = Literal["auto", "direct", "winograd"]
-KERNELS = {"direct": direct, "winograd": winograd}
+from fnnet.ops._bias import first_bias
 
 
 class Cache(NamedTuple):
-    algorithm: str
-    job: Convolution
-    bundle: int
-    filters: Array
-    maps: Array
+    padded: Array
+    weight: Array
+    has_bias: bool
 
 
-def forward(
-    channels: int, window: Window, groups: int, algorithm: Algorithm, params: Params, x: Array
-) -> tuple[Array, Cache]:
-    """(N, C, H, W) -> (N, channels, H', W')."""
-    job, chosen, bundle = plan(channels, window, groups, algorithm, x.shape)
-    kernel, weight = KERNELS[chosen], parameter(params, "weight", (channels, job.depth // bundle, *window.kernel), x)
-    filters = bundled(weight.transpose(2, 3, 1, 0), job.groups, bundle)
-    maps = kernel.arranged(job, x.transpose(2, 3, 0, 1))
-    out = kernel.forward(job, filters, parameter(params, "bias", (channels,), x), maps)
-    return to_nchw(out), Cache(chosen, job, bundle, filters, maps)
+def windows_of(padded: Array, window: Window, groups: int) -> Array:
+    """A view in which [n, g, c, y, x, i, j] is the pixel at stride * (y, x) + dilation * (i, j)."""
+    grouped = padded.reshape(len(padded), groups, -1, *padded.shape[2:])
+    every_window = sliding_window_view(grouped, window.span, axis=(3, 4), writeable=True)
+    return every_window[..., :: window.stride[0], :: window.stride[1], :: window.dilation[0], :: window.dilation[1]]
 
 
-def backward(cache: Cache, dout: Array) -> Grads:
+def forward(window: Window, groups: int, params: Params, x: Array) -> tuple[Array, Cache]:
+    """(N, C, H, W) -> (N, O, H', W')."""
+    padded = np.pad(x, window.border)  # zeros around each map
+    weight = np.stack(np.split(params["weight"], groups))
+    out = np.einsum("gocij,ngcyxij->ngoyx", weight, windows_of(padded, window, groups), optimize=True)
+    bias = params["bias"][:, None, None] if "bias" in params else 0
+    return out.reshape(len(x), -1, *out.shape[3:]) + bias, Cache(padded, weight, "bias" in params)
+
+
+def backward(window: Window, groups: int, cache: Cache, dout: Array) -> Grads:
     """Each product weight * pixel sends dout * pixel to its weight, and dout * weight to its pixel."""
-    dmaps, dparams = _gradients(cache, dout, wants_dx=True)
-    return Grads(to_nchw(dmaps), dparams)
+    dgroups = np.stack(np.split(dout, groups, axis=1), axis=1)
+    dweight = np.einsum("ngoyx,ngcyxij->gocij", dgroups, windows_of(cache.padded, window, groups), optimize=True)
+    dwindows = np.einsum("ngoyx,gocij->ngcyxij", dgroups, cache.weight, optimize=True)
+    dbias = {"bias": np.einsum("noyx->o", dout)} if cache.has_bias else {}
+    dpadded = np.zeros(cache.padded.shape, dout.dtype)
+    for i, j in np.ndindex(window.kernel):  # a pixel lies in several windows, and their gradients add up
+        windows_of(dpadded, window, groups)[..., i, j] += dwindows[..., i, j]
+    return Grads(dpadded[window.inside], {"weight": np.concatenate(dweight), **dbias})
 
 
-def param_grads(cache: Cache, dout: Array) -> Params:
-    """`backward` without the gradient by x."""
-    return _gradients(cache, dout, wants_dx=False)[1]
-
-
-def _gradients(cache: Cache, dout: Array, wants_dx: bool) -> tuple[Array, Params]:
-    algorithm, job, bundle, filters, maps = cache
-    dmaps, dfilters, dbias = KERNELS[algorithm].backward(job, filters, maps, to_hwnc(dout), wants_dx)
-    return dmaps, {"weight": unbundled(dfilters, job.groups, bundle).transpose(3, 2, 0, 1), "bias": dbias}
-
-
-@lru_cache(maxsize=256)
-def plan(
-    channels: int, window: Window, groups: int, algorithm: Algorithm, shape: Shape
-) -> tuple[Convolution, str, int]:
-    """For (N, C, H, W) input: the sizes, the kernel, and how many groups it takes as one.
-
-    "auto" picks the lower estimated cost. A picture's few channels go to `direct`, which alone reads them quickly.
-    """
-    batch, (inputs, height, width) = shape[0], image_shape(shape[1:])
+def _weight_shape(channels: int, window: Window, groups: int, shape: Shape) -> Shape:
+    inputs, height, width = image_shape(shape)
     if inputs % groups:
         raise LayerError(f"expected input channels that divide into {groups} groups, got {inputs}")
-    out_shape, bundle = (*window.positions(height, width), batch, channels), bundle_size(groups, inputs // groups)
-    groups //= bundle
-    job = Convolution(window, (height, width, batch, inputs), out_shape, channels, groups, inputs // groups)
-    if algorithm == "auto":
-        pays = inputs > 4 and tiling.fits(window) and tiling.cost(job) < direct.cost(job)
-        algorithm = "winograd" if pays else "direct"
-    return job, algorithm, bundle
+    window.positions(height, width)
+    return channels, inputs // groups, *window.kernel
+
+
+def expects(channels: int, window: Window, groups: int, has_bias: bool, params: Params, x: Array) -> None:
+    """The weight is (O, C / groups, kh, kw), and the bias is (O,)."""
+    weight = _weight_shape(channels, window, groups, x.shape[1:])
+    expect_params(params, {"weight": weight, "bias": (channels,)} if has_bias else {"weight": weight}, x)
 
 
 def initialize(
     channels: int, window: Window, groups: int, init: Initializer, bias: float, key: Key, shape: Shape, dtype: np.dtype
 ) -> tuple[Params, Shape]:
-    """The weight is stored as (kh, kw, in, out), the order in which the kernels read it."""
-    job, _, bundle = plan(channels, window, groups, "direct", (1, *shape))
-    fan_out = window.kernel[0] * window.kernel[1] * channels // groups
-    filters = init(key, (*window.kernel, job.depth // bundle, channels), job.patch // bundle, fan_out).astype(dtype)
-    params = {"weight": filters.transpose(3, 2, 0, 1), "bias": np.full(channels, bias, dtype)}
-    return params, (channels, *job.out_shape[:2])
+    """`init` draws the weights with the outputs last, as it does for an affine layer."""
+    _, inputs, height, width = _weight_shape(channels, window, groups, shape)
+    weight = init(key, (height, width, inputs, channels), height * width * inputs, height * width * channels // groups)
+    params = {"weight": np.einsum("ijco->ocij", weight.astype(dtype)), **first_bias(bias, channels, dtype)}
+    return params, (channels, *window.positions(*shape[1:]))
 
 
 @constructor
@@ -104,21 +95,21 @@ def conv2d(
     groups: int = 1,
     algorithm: Algorithm = "auto",
     init: Initializer = he,
-    bias: float = 0.0,
+    bias: bool | float = 0.0,
 ) -> Op:
-    """A convolution with `channels` filters. `init` draws the weights, and the biases start at `bias`."""
+    """A convolution with `channels` filters. `init` draws the weights, and `algorithm` chooses the fast kernel.
+
+    `bias=False` leaves the bias out, `True` starts it at zero, and a number starts it at that number.
+    """
     at_least(1, channels=channels, groups=groups)
     require(channels % groups == 0, f"channels must divide into groups, got {channels} and {groups}")
     window = Window(
         pair("kernel", kernel), pair("stride", stride), pair("padding", padding, 0), pair("dilation", dilation)
     )
-    require(
-        algorithm != "winograd" or tiling.fits(window),
-        f'algorithm="winograd" needs dilation 1, and a kernel of 1 to {tiling.LONGEST_KERNEL} times the stride',
-    )
     return Op(
-        partial(forward, channels, window, groups, algorithm),
-        backward,
+        partial(forward, window, groups),
+        partial(backward, window, groups),
         partial(initialize, channels, window, groups, init, bias),
-        param_grads,
+        expects=partial(expects, channels, window, groups, bias is not False),
+        fast=convolution.functions(window, groups, algorithm),
     )

@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from fnnet.core.checks import fraction
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.constructor import constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
-from fnnet.kernels.layout import to_hwnc, to_nchw
 from fnnet.keys import Key
 
 
@@ -23,7 +23,6 @@ def forward(
     if key is None or rate == 0:
         return (x, 1.0) if inverted else (x * keep, keep)
     mask = key.generator().random(x.shape, np.float32) >= rate
-    mask = to_nchw(to_hwnc(mask)) if x.ndim == 4 else mask
     factor = mask * x.dtype.type(1 / keep) if inverted else mask
     return x * factor, factor
 

@@ -5,9 +5,10 @@ from functools import partial
 import numpy as np
 
 from fnnet.core.checks import at_least, require
-from fnnet.core.op import Op, constructor
+from fnnet.core.constructor import constructor
+from fnnet.core.op import Op
 from fnnet.core.shapes import Array, Shape
-from fnnet.kernels.sampling import warp
+from fnnet.ops._warp import warp
 
 
 def _blur(size: int, sigma: float) -> Array:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.constructor import constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
 
 LINEAR = (2 / np.pi) ** 0.5

@@ -1,6 +1,7 @@
 """Identity: out = x."""
 
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.constructor import tuple_constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
 
 
@@ -14,7 +15,7 @@ def backward(cache: None, dout: Array) -> Grads:
     return Grads(dout)
 
 
-@constructor
+@tuple_constructor
 def identity() -> Op:
     """Does nothing: a residual's shortcut, or the stand-in for a layer that an experiment leaves out."""
     return Op(forward, backward)

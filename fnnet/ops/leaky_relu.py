@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from fnnet.core.checks import fraction
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.constructor import constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
 
 
@@ -16,7 +17,7 @@ def forward(slope: float, params: Params, x: Array) -> tuple[Array, Array]:
 
 def backward(slope: float, x: Array, dout: Array) -> Grads:
     """The derivative is 1 or the slope."""
-    return Grads(dout * (x > 0).astype(x.dtype).clip(slope, 1.0))
+    return Grads(dout * np.maximum(x > 0, slope, dtype=x.dtype))
 
 
 @constructor

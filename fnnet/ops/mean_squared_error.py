@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fnnet.core.constructor import tuple_constructor
 from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
 from fnnet.ops._targets import loss_shape, one_hot, split_pair
 
@@ -13,12 +14,9 @@ def forward(params: Params, x: tuple[Array, Array]) -> tuple[np.floating, Array]
     prediction, target = split_pair(x)
     if target.dtype.kind in "iu":
         target = one_hot(target, prediction)
-    if (target.shape, target.dtype) != (prediction.shape, prediction.dtype):
-        raise LayerError(
-            f"expected a target like the prediction, {prediction.dtype} {prediction.shape}, "
-            f"got {target.dtype} {target.shape}"
-        )
-    error = prediction - target
+    if target.shape != prediction.shape:
+        raise LayerError(f"expected a target of the prediction's shape, {prediction.shape}, got {target.shape}")
+    error = prediction - target.astype(prediction.dtype)
     return (error * error).mean(), error
 
 
@@ -27,7 +25,7 @@ def backward(error: Array, dout: float) -> Grads:
     return Grads(error * (2 * dout / error.size))
 
 
-@constructor
+@tuple_constructor
 def mean_squared_error() -> Op:
     """The loss for regression. Its input is the pair (prediction, target)."""
     return Op(forward, backward, loss_shape)

@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 
 from fnnet.core.checks import image_shape, require
+from fnnet.core.constructor import constructor
 from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
 
 
@@ -14,9 +15,7 @@ def forward(mean: tuple[float, ...], scale: float, params: Params, x: Array) -> 
     """(N, C, H, W) -> the same."""
     if len(mean) not in (1, image_shape(x.shape[1:])[0]):
         raise LayerError(f"expected {len(mean)} channels, one for each mean, got {x.shape[1]}")
-    out = x - np.array(mean, x.dtype)[:, None, None]
-    out *= scale
-    return out, None
+    return (x - np.array(mean, x.dtype)[:, None, None]) * scale, None
 
 
 def backward(scale: float, cache: None, dout: Array) -> Grads:

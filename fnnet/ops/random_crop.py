@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fnnet.core.checks import Size, pair
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.constructor import constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array, Pair, Shape
 from fnnet.keys import Key
 from fnnet.ops.center_crop import margins
@@ -21,8 +22,8 @@ def forward(size: Pair, params: Params, x: Array, *, key: Key | None = None) -> 
     """(N, C, H, W) -> (N, C, *size). A key means training."""
     spare = np.array(margins(size, x.shape[1:]))
     corners = np.tile(spare // 2, (len(x), 1)) if key is None else key.generator().integers(spare + 1, size=(len(x), 2))
-    crops = np.lib.stride_tricks.sliding_window_view(x.transpose(0, 2, 3, 1), size, axis=(1, 2))
-    return crops[np.arange(len(x)), corners[:, 0], corners[:, 1]], Cache(x.shape, corners)
+    crops = np.lib.stride_tricks.sliding_window_view(x, size, axis=(2, 3))
+    return crops[np.arange(len(x)), :, corners[:, 0], corners[:, 1]], Cache(x.shape, corners)
 
 
 def backward(cache: Cache, dout: Array) -> Grads:

@@ -3,13 +3,14 @@
 import numpy as np
 
 from fnnet.core.checks import image_shape
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.constructor import constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
 from fnnet.keys import Key
 
 
 def _flip(chosen: Array, x: Array) -> Array:
-    out = x.copy("K")
+    out = np.copy(x)
     out[chosen] = x[chosen, :, :, ::-1]
     return out
 

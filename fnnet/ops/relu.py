@@ -2,22 +2,23 @@
 
 import numpy as np
 
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.constructor import constructor
+from fnnet.core.op import Functions, Grads, Op, Params
 from fnnet.core.shapes import Array
+from fnnet.kernels import rectifier
 
 
 def forward(params: Params, x: Array) -> tuple[Array, Array]:
-    """Any shape. NumPy's `clip` is several times faster than its `maximum` with a scalar."""
-    out = x.clip(0.0, np.inf)
-    return out, out
+    """Any shape."""
+    return np.maximum(x, 0), x
 
 
-def backward(out: Array, dout: Array) -> Grads:
+def backward(x: Array, dout: Array) -> Grads:
     """The gradient passes where the unit is on."""
-    return Grads(dout * (out > 0))
+    return Grads(dout * (x > 0))
 
 
 @constructor
 def relu() -> Op:
     """AlexNet's activation, which does not saturate."""
-    return Op(forward, backward)
+    return Op(forward, backward, fast=Functions(rectifier.forward, backward))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fnnet.core.checks import Size, image_shape, pair
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.constructor import constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array, Pair
 
 
@@ -33,12 +34,12 @@ def forward(size: Size, params: Params, x: Array) -> tuple[Array, Cache]:
     _, height, width = image_shape(x.shape[1:])
     new_height, new_width = target(size, height, width)
     rows, columns = weights(new_height, height, x.dtype), weights(new_width, width, x.dtype)
-    return rows @ np.ascontiguousarray(x) @ columns.T, Cache(rows, columns)
+    return rows @ x @ columns.T, Cache(rows, columns)
 
 
 def backward(cache: Cache, dout: Array) -> Grads:
     """The transposes."""
-    return Grads(cache.rows.T @ np.ascontiguousarray(dout) @ cache.columns)
+    return Grads(cache.rows.T @ dout @ cache.columns)
 
 
 @constructor

@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from fnnet.core.checks import fraction
-from fnnet.core.op import Grads, Op, Params, constructor
+from fnnet.core.constructor import tuple_constructor
+from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
 from fnnet.metrics import log_softmax
 from fnnet.ops._targets import loss_shape, one_hot, split_pair
@@ -30,7 +31,7 @@ def backward(excess: Array, dout: float) -> Grads:
     return Grads(excess * (dout / len(excess)))
 
 
-@constructor
+@tuple_constructor
 def softmax_cross_entropy(*, label_smoothing: float = 0.0) -> Op:
     """The loss for classification. Its input is the pair (logits, labels)."""
     fraction(label_smoothing=label_smoothing)

@@ -1,26 +1,21 @@
 """What an optimizer is: rules, each written for one array, applied in turn to every leaf that has a gradient."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import islice, repeat
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
+from toolz import concat, merge_with, unique
 
 from fnnet.core.checks import checked, require
 from fnnet.core.errors import InputError
-from fnnet.core.op import Params
 from fnnet.core.shapes import Array, Shape
-from fnnet.execution.threads import parallel_map
-from fnnet.kernels.layout import memory_order, ordered_like
-from fnnet.kernels.windows import bands
+from fnnet.execution.threads import one_blas_thread
+from fnnet.execution.update import Update, run_updates
+from fnnet.optim.selectors import Selector, layers, named_layers
 from fnnet.trees import FrozenDict, Tree, freeze, from_leaves, leaves
-
-LARGE, BLOCK = 1 << 20, 1 << 17  # a large leaf is updated in blocks, which stay in the cache
-WORTH_THREADS = 1 << 21  # fewer values than this in all are updated on one thread
-Selector = Callable[[str, Shape], bool]
 
 
 class Leaf(NamedTuple):
@@ -38,6 +33,7 @@ class Rule(NamedTuple):
                  is added to the parameter.
     slots:       the names of the arrays that it keeps between steps. They start at zero.
     elementwise: whether it may be given any part of a leaf, flattened.
+    descends:    whether it turns the direction downhill, as `descend` does; None if its author has not said.
     prepare:     optional, (gradients by path) -> the same, for what needs all leaves at once. It precedes all updates.
     selectors:   it acts on the leaves for which each of these, given the path and the shape, is true.
     """
@@ -45,11 +41,22 @@ class Rule(NamedTuple):
     update: Callable[..., tuple[Array, ...]]
     slots: tuple[str, ...] = ()
     elementwise: bool = True
+    descends: bool | None = False
     prepare: Callable[[Tree], Tree] | None = None
     selectors: tuple[Selector, ...] = ()
 
     def acts_on(self, path: str, shape: Shape) -> bool:
         return all(selector(path, shape) for selector in self.selectors)
+
+
+def _updated(rules: list[Rule], step: int, rate_scale: float, count: int, *arrays: Array) -> list[Array]:
+    """One leaf's step: (`count` gradients, param, *slots) -> [param, *slots]."""
+    direction, leaf = reduce(np.add, arrays[:count]), Leaf(arrays[count], step, rate_scale)
+    old_slots, new_slots = iter(arrays[count + 1 :]), []
+    for rule in rules:
+        direction, *slots = rule.update(direction, leaf, *islice(old_slots, len(rule.slots)))
+        new_slots += slots
+    return [leaf.param + direction, *new_slots]
 
 
 @dataclass(frozen=True)
@@ -58,103 +65,93 @@ class Optimizer:
 
     rules: tuple[Rule, ...]
 
-    def init(self, params: Params) -> FrozenDict:
+    @checked
+    def init(self, params: Mapping) -> FrozenDict:
         """The state before the first step."""
-        state = {"step": np.array(0), "rate_scale": np.array(1.0)}
-        for path, param in leaves(params).items():
-            slots = [slot for rule in self.rules if rule.acts_on(path, param.shape) for slot in rule.slots]
-            require(len(set(slots)) == len(slots), f"two pieces keep a slot of one name for {path}: {slots}")
-            state |= {f"{slot}.{path}": np.zeros_like(param) for slot in slots}
+        flat, state = leaves(params), {"step": np.array(0), "rate_scale": np.array(1.0)}
+        known = ", ".join(unique(path.rpartition(".")[0] or path for path in flat))
+        for name in concat(named_layers(selector) for rule in self.rules for selector in rule.selectors):
+            require(
+                any(layers(name)(path, ()) for path in flat), f"there is no layer {name} with params; there are {known}"
+            )
+        for path, rules in self._rules_by_leaf(flat).items():
+            slots = _slots(rules, path)
+            require(len(set(slots)) == len(slots), f"two pieces keep a slot of one name: {slots}")
+            state |= {slot: np.zeros(flat[path].shape, flat[path].dtype) for slot in slots}
         return from_leaves(state)
 
+    @checked
     def step(
-        self, params: Params, state: Tree, grads: Params, *more: Params, workers: int | None = None
+        self, params: Mapping, state: Mapping, grads: Mapping, *more: Mapping, workers: int | None = None
     ) -> tuple[FrozenDict, FrozenDict]:
-        """The next params and state. Leaves without a gradient stay as they are.
+        """The next params and state. Several trees of gradients are added up. A leaf without one stays as it is."""
+        flat, slots, step = leaves(params), leaves(state), int(state["step"])
+        gradients = self._prepared(_matching(flat, merge_with(list, map(leaves, (grads, *more)))))
+        rules = {path: own for path, own in self._rules_by_leaf(flat).items() if path in gradients}
 
-        Several trees of gradients are added up in order, each leaf just before its update, while it is in the cache.
-        """
-        new_params, new_state, gradients = leaves(params), leaves(state), _by_path(grads, *more)
-        _check_match(new_params, gradients)
+        def update(path: str) -> Update:
+            kept = [_stored(slots, slot) for slot in _slots(rules[path], path)]
+            function = partial(_updated, rules[path], step, float(state["rate_scale"]), len(gradients[path]))
+            elementwise = all(rule.elementwise for rule in rules[path])
+            return Update(function, [*gradients[path], flat[path], *kept], 1 + len(kept), elementwise)
+
+        for path, (param, *kept) in run_updates({path: update(path) for path in rules}, workers).items():
+            flat[path] = param
+            slots.update(zip(_slots(rules[path], path), kept, strict=True))
+        return from_leaves(flat), from_leaves(slots | {"step": np.array(step + 1)})
+
+    def _prepared(self, gradients: dict[str, list[Array]]) -> dict[str, list[Array]]:
         for rule in self.rules:
             if rule.prepare:
-                chosen = {path: terms for path, terms in gradients.items() if rule.acts_on(path, terms[0].shape)}
-                gradients |= parallel_map(partial(_prepared, rule.prepare), [chosen])[0]
-        clock, tasks = (int(state["step"]), float(state["rate_scale"])), []
-        for path, terms in gradients.items():
-            rules = [rule for rule in self.rules if not rule.selectors or rule.acts_on(path, terms[0].shape)]
-            if rules:
-                slots = [f"{slot}.{path}" for rule in rules for slot in rule.slots]
-                for slot in slots:
-                    if slot not in new_state:
-                        raise InputError(f"the state has no {slot}; make it with this optimizer's init")
-                tasks += _tasks(rules, clock, terms, [(new_params, path), *zip(repeat(new_state), slots)])
-        is_small = sum(size for size, _ in tasks) < WORTH_THREADS and all(rule.elementwise for rule in self.rules)
-        parallel_map(lambda task: task[1](), sorted(tasks, key=lambda task: -task[0]), 1 if is_small else workers)
-        return from_leaves(new_params), from_leaves(new_state | {"step": np.array(clock[0] + 1)})
+                sums = {path: reduce(np.add, gs) for path, gs in gradients.items() if rule.acts_on(path, gs[0].shape)}
+                with one_blas_thread:
+                    gradients = gradients | {path: [gradient] for path, gradient in rule.prepare(sums).items()}
+        return gradients
+
+    def _rules_by_leaf(self, params: Tree) -> dict[str, list[Rule]]:
+        """The rules of each leaf that moves. A direction that no rule has turned downhill would raise the loss."""
+        require(not self.rules or any(rule.descends is not False for rule in self.rules), _NO_DESCENT)
+        chains = {path: [rule for rule in self.rules if rule.acts_on(path, w.shape)] for path, w in params.items()}
+        return {path: rules for path, rules in chains.items() if _descends(path, rules, chains)}
 
 
-def _by_path(*trees: Params) -> dict[str, list[Array]]:
-    terms = defaultdict(list)
-    for tree in trees:
-        for path, gradient in leaves(tree).items():
-            terms[path].append(gradient)
-    return dict(terms)
+_NO_DESCENT = "no piece of this optimizer turns the gradient into a step; end the chain with descend(lr)"
 
 
-def _prepared(prepare: Callable[[Tree], Tree], gradients: Tree) -> dict[str, list[Array]]:
-    return _by_path(prepare({path: reduce(np.add, terms) for path, terms in gradients.items()}))
+def _descends(path: str, rules: list[Rule], chains: Mapping[str, list[Rule]]) -> bool:
+    """A piece that has not said is taken to descend, unless on other leaves it works together with one that does."""
+    unsaid = [rule for rule in rules if rule.descends is None]
+    if not unsaid or any(rule.descends for rule in rules):
+        return any(rule.descends for rule in rules)
+    shared = (chain for chain in chains.values() if all(rule in chain for rule in unsaid))
+    partners = {rule.descends for rule in concat(shared) if rule not in rules}
+    fix = "pass descends=True or descends=False to piece()"
+    require(True in partners or None not in partners, f"it is not clear whether your pieces should move {path}; {fix}")
+    return True not in partners
 
 
-def _check_match(params: Tree, gradients: dict[str, list[Array]]) -> None:
+def _slots(rules: list[Rule], path: str) -> list[str]:
+    return [f"{slot}.{path}" for rule in rules for slot in rule.slots]
+
+
+def _stored(slots: Tree, name: str) -> Array:
+    if name not in slots:
+        raise InputError(f"the state has no {name}; make it with this optimizer's init")
+    return slots[name]
+
+
+def _matching(params: Tree, gradients: dict[str, list[Array]]) -> dict[str, list[Array]]:
     for path, terms in gradients.items():
         param = params.get(path)
         for term in terms:
             if param is None or param.shape != term.shape or param.dtype != term.dtype:
                 expected = "no such parameter" if param is None else f"its parameter is {param.dtype} {param.shape}"
                 raise InputError(f"the gradient of {path} is {term.dtype} {term.shape}, but {expected}")
+    return gradients
 
 
-def _apply(rules: list[Rule], clock: tuple[int, float], terms: list[Array], arrays: list[Array]) -> list[Array]:
-    """[param, *slots] -> [the change of the param, *new slots]."""
-    direction, leaf, old, new = reduce(np.add, terms), Leaf(arrays[0], *clock), iter(arrays[1:]), []
-    for rule in rules:
-        direction, *slots = rule.update(direction, leaf, *islice(old, len(rule.slots)))
-        new += slots
-    return [direction, *new]
-
-
-def _tasks(
-    rules: list[Rule], clock: tuple[int, float], terms: list[Array], places: list[tuple[dict[str, Any], str]]
-) -> list[tuple[int, Callable[[], None]]]:
-    """Independent pieces of work, with their sizes, that put one leaf's new param and slots in their places."""
-    gradient, old = terms[0], [table[name] for table, name in places]
-    if gradient.size > LARGE and all(rule.elementwise for rule in rules):
-        new = [np.empty_like(gradient) for _ in places]
-        for (table, name), array in zip(places, new, strict=True):
-            table[name] = array
-        order = memory_order(new[0])
-        flat = [[array.transpose(order).reshape(-1) for array in arrays] for arrays in (terms, old, new)]
-
-        def update_block(block: slice) -> None:
-            parts, before, after = ([array[block] for array in arrays] for arrays in flat)
-            change, *slots = _apply(rules, clock, parts, before)
-            np.add(before[0], change, out=after[0])
-            for target, slot in zip(after[1:], slots, strict=True):
-                target[...] = slot
-
-        return [(block.stop - block.start, partial(update_block, block)) for block in bands(gradient.size, BLOCK)]
-
-    def update_whole() -> None:
-        alike = [array if array.strides == gradient.strides else ordered_like(gradient, array) for array in old]
-        change, *slots = _apply(rules, clock, terms, alike)
-        for (table, name), array in zip(places, (alike[0] + change, *slots), strict=True):
-            table[name] = np.asarray(array)
-
-    return [(gradient.size, update_whole)]
-
-
-def piece(update: Callable[..., tuple[Array, ...]], *slots: str, elementwise: bool = False) -> Optimizer:
+@checked
+def piece(update: Callable, *slots: str, elementwise: bool = False, descends: bool | None = None) -> Optimizer:
     """An optimizer of one `Rule`.
 
     >>> import fnnet as fn
@@ -163,12 +160,13 @@ def piece(update: Callable[..., tuple[Array, ...]], *slots: str, elementwise: bo
     >>> sign_sgd.step(params, sign_sgd.init(params), {"w": np.array([9.0, -0.1])})[0]["w"]
     array([0.5, 1.5])
     """
-    return Optimizer((Rule(update, slots, elementwise),))
+    return Optimizer((Rule(update, slots, elementwise, descends),))
 
 
+@checked
 def chain(*optimizers: Optimizer) -> Optimizer:
     """Each passes its direction on to the next."""
-    return Optimizer(tuple(rule for optimizer in optimizers for rule in optimizer.rules))
+    return Optimizer(tuple(concat(optimizer.rules for optimizer in optimizers)))
 
 
 @checked
@@ -177,6 +175,7 @@ def where(selector: Selector, optimizer: Optimizer) -> Optimizer:
     return Optimizer(tuple(rule._replace(selectors=(*rule.selectors, selector)) for rule in optimizer.rules))
 
 
-def with_rate_scale(state: Tree, scale: float) -> FrozenDict:
+@checked
+def with_rate_scale(state: Mapping, scale: float) -> FrozenDict:
     """The state, with every rate from now on multiplied by `scale`."""
     return freeze(state, rate_scale=np.array(float(scale)))

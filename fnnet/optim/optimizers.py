@@ -1,15 +1,14 @@
 """The usual optimizers, each a short chain of pieces. g is the gradient and w the weight."""
 
-from functools import partial
-
-from fnnet.core.shapes import Shape
-from fnnet.optim.core import Optimizer, Selector, chain, where
+from fnnet.core.checks import checked
+from fnnet.optim.core import Optimizer, chain, where
 from fnnet.optim.pieces import Rate, decay, descend, orthogonalize, scale_by_adam, scale_by_rms, velocity
-from fnnet.optim.selectors import everything, other_than, weights
+from fnnet.optim.selectors import Selector, everything, other_than, weights
 
 Betas = tuple[float, float]
 
 
+@checked
 def sgd(lr: Rate, *, weight_decay: float = 0.0, decay_mask: Selector = everything) -> Optimizer:
     """w <- w - lr (g + weight_decay w).
 
@@ -21,6 +20,7 @@ def sgd(lr: Rate, *, weight_decay: float = 0.0, decay_mask: Selector = everythin
     return chain(decay(weight_decay, decay_mask), descend(lr))
 
 
+@checked
 def momentum(
     lr: Rate, momentum: float = 0.9, *, weight_decay: float = 0.0, decay_mask: Selector = everything
 ) -> Optimizer:
@@ -31,6 +31,7 @@ def momentum(
     return chain(decay(weight_decay, decay_mask), descend(lr), velocity(momentum))
 
 
+@checked
 def nesterov(
     lr: Rate, momentum: float = 0.9, *, weight_decay: float = 0.0, decay_mask: Selector = everything
 ) -> Optimizer:
@@ -38,11 +39,13 @@ def nesterov(
     return chain(decay(weight_decay, decay_mask), velocity(momentum, nesterov=True), descend(lr))
 
 
+@checked
 def adagrad(lr: Rate, *, eps: float = 1e-10, weight_decay: float = 0.0, decay_mask: Selector = everything) -> Optimizer:
     """w <- w - lr g / (sqrt(the sum of all g² so far) + eps)."""
     return chain(decay(weight_decay, decay_mask), scale_by_rms(None, eps), descend(lr))
 
 
+@checked
 def rmsprop(
     lr: Rate, alpha: float = 0.99, *, eps: float = 1e-8, weight_decay: float = 0.0, decay_mask: Selector = everything
 ) -> Optimizer:
@@ -50,6 +53,7 @@ def rmsprop(
     return chain(decay(weight_decay, decay_mask), scale_by_rms(alpha, eps), descend(lr))
 
 
+@checked
 def adam(
     lr: Rate = 1e-3,
     betas: Betas = (0.9, 0.999),
@@ -62,6 +66,7 @@ def adam(
     return chain(decay(weight_decay, decay_mask), scale_by_adam(betas, eps), descend(lr))
 
 
+@checked
 def adamw(
     lr: Rate = 1e-3,
     betas: Betas = (0.9, 0.999),
@@ -74,10 +79,7 @@ def adamw(
     return chain(scale_by_adam(betas, eps), decay(weight_decay, decay_mask), descend(lr))
 
 
-def _matrices_among(selector: Selector, path: str, shape: Shape) -> bool:
-    return weights(path, shape) and selector(path, shape)
-
-
+@checked
 def muon(
     lr: Rate = 0.02,
     momentum: float = 0.95,
@@ -92,6 +94,5 @@ def muon(
 
     All other leaves go to `rest`, which is Adam at its default rate unless given.
     """
-    chosen = partial(_matrices_among, on)
     own = chain(velocity(momentum, nesterov=True), orthogonalize(steps), decay(weight_decay, decay_mask), descend(lr))
-    return chain(where(chosen, own), where(other_than(chosen), rest or adam()))
+    return chain(where(weights, where(on, own)), where(other_than(weights, on), rest or adam()))

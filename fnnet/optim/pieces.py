@@ -1,31 +1,23 @@
 """The pieces that optimizers are chained from. In the equations, d is the direction that a piece is handed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
 
 from fnnet.core.checks import at_least, checked, fraction, require
-from fnnet.core.op import Params
 from fnnet.core.shapes import Array
-from fnnet.kernels.layout import memory_order
-from fnnet.optim.core import Leaf, Optimizer, Rule, Selector, chain, piece, where
-from fnnet.optim.selectors import everything
+from fnnet.optim.core import Leaf, Optimizer, Rule, chain, piece, where
+from fnnet.optim.selectors import Selector, everything
 from fnnet.trees import FrozenDict, Tree, from_leaves, leaves
 
 Rate = float | Callable[[int], float]
-_elementwise = partial(piece, elementwise=True)
-
-
-def _blend(old: Array, new: Array, decay: float) -> Array:
-    out = new - old
-    out *= 1 - decay
-    out += old
-    return out
+_elementwise = partial(piece, elementwise=True, descends=False)
 
 
 def _descend(lr: Rate, direction: Array, leaf: Leaf) -> tuple[Array]:
-    return (direction * (-float(lr(leaf.step) if callable(lr) else lr) * leaf.rate_scale),)
+    rate = float(lr(leaf.step) if callable(lr) else lr) * leaf.rate_scale
+    return (-rate * direction,)
 
 
 @checked
@@ -33,13 +25,11 @@ def descend(lr: Rate) -> Optimizer:
     """d <- -lr * d. The rate is a number or a function of the step, times the state's `rate_scale`."""
     if not callable(lr):
         at_least(0, lr=lr)
-    return _elementwise(partial(_descend, lr))
+    return _elementwise(partial(_descend, lr), descends=True)
 
 
 def _decay(weight_decay: float, direction: Array, leaf: Leaf) -> tuple[Array]:
-    out = leaf.param * weight_decay
-    out += direction
-    return (out,)
+    return (direction + weight_decay * leaf.param,)
 
 
 @checked
@@ -50,8 +40,7 @@ def decay(weight_decay: float, mask: Selector = everything) -> Optimizer:
 
 
 def _velocity(momentum: float, nesterov: bool, direction: Array, leaf: Leaf, velocity: Array) -> tuple[Array, Array]:
-    velocity = velocity * momentum
-    velocity += direction
+    velocity = momentum * velocity + direction
     return direction + momentum * velocity if nesterov else velocity, velocity
 
 
@@ -62,15 +51,9 @@ def velocity(momentum: float, *, nesterov: bool = False) -> Optimizer:
     return _elementwise(partial(_velocity, momentum, nesterov), "velocity")
 
 
-def _over_root(direction: Array, square: Array, eps: float) -> Array:
-    out = np.sqrt(square)
-    out += eps
-    return direction / out
-
-
 def _by_rms(decay: float | None, eps: float, direction: Array, leaf: Leaf, square: Array) -> tuple[Array, Array]:
-    square = square + direction * direction if decay is None else _blend(square, direction * direction, decay)
-    return _over_root(direction, square, eps), square
+    square = square + direction**2 if decay is None else decay * square + (1 - decay) * direction**2
+    return direction / (np.sqrt(square) + eps), square
 
 
 @checked
@@ -80,40 +63,38 @@ def scale_by_rms(decay: float | None, eps: float) -> Optimizer:
     return _elementwise(partial(_by_rms, decay, eps), "square")
 
 
-def _by_adam(
-    betas: tuple[float, float], eps: float, direction: Array, leaf: Leaf, mean: Array, square: Array
-) -> tuple[Array, Array, Array]:
-    mean, square = _blend(mean, direction, betas[0]), _blend(square, direction * direction, betas[1])
-    first, second = 1 - betas[0] ** (leaf.step + 1), (1 - betas[1] ** (leaf.step + 1)) ** 0.5
-    out = _over_root(mean, square, eps * second)
-    out *= second / first
-    return out, mean, square
+def _by_adam(beta1: float, beta2: float, eps: float, direction: Array, leaf: Leaf, m: Array, v: Array) -> tuple:
+    t = leaf.step + 1
+    m = beta1 * m + (1 - beta1) * direction
+    v = beta2 * v + (1 - beta2) * direction**2
+    m_hat, v_hat = m / (1 - beta1**t), v / (1 - beta2**t)
+    return m_hat / (np.sqrt(v_hat) + eps), m, v
 
 
 @checked
 def scale_by_adam(betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8) -> Optimizer:
-    """d <- m / (sqrt(s) + eps), where m and s are moving averages of d and d², corrected for starting at zero."""
+    """d <- m / (sqrt(v) + eps), where m and v are moving averages of d and d², corrected for starting at zero."""
     fraction(beta1=betas[0], beta2=betas[1], eps=eps)
-    return _elementwise(partial(_by_adam, betas, eps), "mean", "square")
+    return _elementwise(partial(_by_adam, *betas, eps), "mean", "square")
 
 
 def _orthogonalize(steps: int, direction: Array, leaf: Leaf) -> tuple[Array]:
-    stored = direction.transpose(2, 3, 1, 0) if direction.ndim == 4 else direction
-    matrix = np.ascontiguousarray(stored).reshape(-1, stored.shape[-1])
-    inputs, outputs = matrix.shape
-    x = (matrix if inputs >= outputs else matrix.T) / max(float(np.linalg.norm(matrix)), 1e-7)
+    is_filter = direction.ndim == 4  # a convolution has its outputs first, and an affine layer last
+    matrix = direction.reshape(len(direction), -1) if is_filter else direction.reshape(-1, direction.shape[-1]).T
+    outputs, inputs = matrix.shape
+    x = (matrix if outputs <= inputs else matrix.T) / max(float(np.linalg.norm(matrix)), 1e-7)
     for _ in range(steps):
-        gram = x.T @ x
-        x = x @ (3.4445 * np.eye(len(gram), dtype=x.dtype) - 4.7750 * gram + 2.0315 * (gram @ gram))
-    out = (x if inputs >= outputs else x.T * (outputs / inputs) ** 0.5).reshape(stored.shape)
-    return (out.transpose(3, 2, 0, 1) if direction.ndim == 4 else out,)
+        gram = x @ x.T
+        x = (3.4445 * np.eye(len(gram), dtype=x.dtype) - 4.7750 * gram + 2.0315 * (gram @ gram)) @ x
+    x = x if outputs <= inputs else x.T * (outputs / inputs) ** 0.5
+    return ((x if is_filter else x.T).reshape(direction.shape),)
 
 
 @checked
 def orthogonalize(steps: int = 5) -> Optimizer:
     """d <- d with all its singular values near 1, by Newton-Schulz steps, times sqrt(max(1, outputs / inputs))."""
     at_least(1, steps=steps)
-    return piece(partial(_orthogonalize, steps))
+    return piece(partial(_orthogonalize, steps), descends=False)
 
 
 def _unchanged(direction: Array, leaf: Leaf) -> tuple[Array]:
@@ -121,8 +102,8 @@ def _unchanged(direction: Array, leaf: Leaf) -> tuple[Array]:
 
 
 def _clip_norm(most: float, gradients: Tree) -> Tree:
-    flat = [gradient.transpose(memory_order(gradient)).reshape(-1) for gradient in gradients.values()]
-    factor = most / (sum(float(values @ values) for values in flat) ** 0.5 + 1e-6)
+    norm = sum(float(np.vdot(gradient, gradient)) for gradient in gradients.values()) ** 0.5
+    factor = most / (norm + 1e-6)
     return gradients if factor >= 1 else {path: gradient * factor for path, gradient in gradients.items()}
 
 
@@ -148,13 +129,15 @@ def _stand_still(direction: Array, leaf: Leaf) -> tuple[Array]:
     return (np.zeros_like(direction),)
 
 
+@checked
 def frozen(selector: Selector) -> Optimizer:
     """d <- 0 on these leaves. Put it after the optimizer."""
     return where(selector, _elementwise(_stand_still))
 
 
 def _average(decay: float, direction: Array, leaf: Leaf, average: Array) -> tuple[Array, Array]:
-    return direction, _blend(average, leaf.param + direction, 1 - (1 - decay) / (1 - decay ** (leaf.step + 1)))
+    share = (1 - decay) / (1 - decay ** (leaf.step + 1))
+    return direction, average + share * (leaf.param + direction - average)
 
 
 @checked
@@ -164,7 +147,8 @@ def average(decay: float = 0.99) -> Optimizer:
     return _elementwise(partial(_average, decay), "average")
 
 
-def averaged(params: Params, state: Tree) -> FrozenDict:
+@checked
+def averaged(params: Mapping, state: Mapping) -> FrozenDict:
     """The params to evaluate with: their moving average where the state holds one, and else themselves."""
     averages = {path: value for path, value in leaves(state.get("average", {})).items() if value.any()}
     return from_leaves(leaves(params) | averages)

@@ -2,5 +2,6 @@
 
 from fnnet.testing.gradients import check_gradients
 from fnnet.testing.purity import check_purity
+from fnnet.testing.same import check_same
 
-__all__ = ["check_gradients", "check_purity"]
+__all__ = ["check_gradients", "check_purity", "check_same"]

@@ -1,13 +1,38 @@
-"""The arguments that the checks call an op with."""
+"""The arguments that the checks call an op with, and the way in which they report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
+from fnnet.core.errors import ContractError
 from fnnet.core.op import Op, Params
-from fnnet.keys import key
-from fnnet.trees import leaves, map_leaves
+from fnnet.core.shapes import arrays, map_arrays, shape_of
+from fnnet.keys import Key, key
+from fnnet.trees import EMPTY, leaves, map_leaves
+
+
+@contextmanager
+def graded(note: str = "") -> Iterator[None]:
+    """Inside, an op that breaks its contract fails the check. The note is added to any failure."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (ContractError, AssertionError) as error:
+        raise AssertionError(f"{error}{note}") from error.__cause__
+
+
+def modes(op: Op, given: Key | None) -> list[tuple[Key | None, str]]:
+    """The keys to check an op with, each with a note for messages. An op that takes a key is checked both ways."""
+    return [(given or key(0), " (in training)"), (None, " (at inference)")] if op.takes_key else [(None, "")]
+
+
+def is_loss(op: Op, x: Any) -> bool:
+    """Whether the op turns the pair (prediction, target) into a single number, without params."""
+    with suppress(Exception):  # if it does need params, it may fail in any way
+        return isinstance(x, tuple) and isinstance(op.forward({}, copied(x))[0], np.floating)
+    return False
 
 
 def example(op: Op, x: Any, params: Params | None, dtype: Any = None) -> tuple[Params, Any]:
@@ -15,11 +40,12 @@ def example(op: Op, x: Any, params: Params | None, dtype: Any = None) -> tuple[P
 
     Params that are not given come from `init`, with noise added: zero biases and unit gains would hide mistakes.
     """
-    if params is None:
-        first, generator = np.asarray(x[0] if isinstance(x, tuple) else x), key(1).generator()
-        start, _ = op.init(key(0), first.shape[1:], dtype or first.dtype)
-        params = map_leaves(lambda w: w + generator.normal(0, 0.05, w.shape).astype(w.dtype), start)
-    return copied(params, dtype), copied(x, dtype)
+    x, start = copied(x, dtype), EMPTY
+    if op.initializer and not is_loss(op, x):
+        start = op.init(key(0), shape_of(x), arrays(x)[0].dtype)[0]
+    generator = key(1).generator()
+    noisy = map_leaves(lambda w: w + generator.normal(0, 0.05, w.shape).astype(w.dtype), start)
+    return copied(noisy if params is None else params, dtype), x
 
 
 def copied(value: Any, dtype: Any = None) -> Any:
@@ -32,7 +58,7 @@ def copied(value: Any, dtype: Any = None) -> Any:
     return array.astype(dtype) if dtype and array.dtype.kind == "f" else array
 
 
-def arrays(value: Any, name: str) -> dict[str, Any]:
+def named_arrays(value: Any, name: str) -> dict[str, Any]:
     """Every array inside mappings, tuples and lists, by its path."""
     if isinstance(value, np.ndarray | np.generic):
         return {name: value}
@@ -42,4 +68,9 @@ def arrays(value: Any, name: str) -> dict[str, Any]:
         items = dict(zip(getattr(value, "_fields", map(str, range(len(value)))), value, strict=True)).items()
     else:
         return {}
-    return {path: array for part, item in items for path, array in arrays(item, f"{name}.{part}").items()}
+    return {path: array for part, item in items for path, array in named_arrays(item, f"{name}.{part}").items()}
+
+
+def random_like(out: Any, generator: np.random.Generator) -> Any:
+    """A random `dout` for this output."""
+    return map_arrays(lambda array: np.asarray(generator.standard_normal(array.shape), array.dtype), out)

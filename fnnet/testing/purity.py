@@ -1,28 +1,33 @@
 """The purity check: an op changes nothing that it is given, and gives the same result each time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
+from fnnet.core.checks import checked
 from fnnet.core.op import Op, Params
+from fnnet.core.shapes import map_arrays
 from fnnet.keys import Key
 from fnnet.keys import key as root_key
-from fnnet.testing.inputs import arrays, copied, example
+from fnnet.testing.inputs import copied, example, graded, modes, named_arrays, random_like
 
 
-def check_purity(op: Op, x: Any, params: Params | None = None, *, key: Key | None = None) -> None:
+@checked
+def check_purity(op: Op, x: Any, params: Mapping | None = None, *, key: Key | None = None) -> None:
     """Checks `forward` and `backward` for writes to their arguments, for hidden state, and for keeping the dtype.
 
-    >>> import fnnet as fn
+    >>> import numpy as np, fnnet as fn
     >>> check_purity(fn.relu(), np.array([[-1.0, 2.0]]))
     >>> in_place = fn.Op(lambda params, x: (np.negative(x, out=x), None), lambda _, dout: fn.Grads(-dout))
     >>> check_purity(in_place, np.array([[-1.0, 2.0]]))
     Traceback (most recent call last):
     AssertionError: custom: forward changed x
     """
-    params, x = example(op, x, params)
+    for mode, note in modes(op, key):
+        with graded(note):
+            _check(op, *example(op, x, params), mode)
 
+
+def _check(op: Op, params: Params, x: Any, key: Key | None) -> None:
     def fail(problem: str) -> AssertionError:
         return AssertionError(f"{op.kind}: {problem}")
 
@@ -39,26 +44,23 @@ def check_purity(op: Op, x: Any, params: Params | None = None, *, key: Key | Non
         return result
 
     out, cache = watched("forward", lambda: op.forward(params, x, key=key), params=params, x=x)
-    dout = np.asarray(root_key(0).generator().standard_normal(np.shape(out)), out.dtype)
+    dout = random_like(out, root_key(0).generator())
     held = {"params": params, "x": x, "out": out, "cache": cache.saved}
     grads = watched("backward", lambda: op.backward(cache, dout), dout=dout, **held)
     first = _snapshot({"out": out, "grads": grads})
 
-    other = (x[0] + 1, *x[1:]) if isinstance(x, tuple) else x + 1
-    watched("a later call", lambda: op.backward(op.forward(params, other, key=key)[1], 2 * dout), grads=grads, **held)
+    other = map_arrays(lambda a: a + 1 if a.dtype.kind == "f" else a, x), map_arrays(lambda a: 2 * a, dout)
+    watched(
+        "a later call", lambda: op.backward(op.forward(params, other[0], key=key)[1], other[1]), grads=grads, **held
+    )
     later = op.backward(cache, dout)
     again = op.forward(copied(params), copied(x), key=key)[0]
     if changed := _differences(first, _snapshot({"out": again, "grads": later})):
         raise fail(f"the same arguments gave another {changed}; is there hidden state, or randomness without the key?")
 
-    dtype = (x[0] if isinstance(x, tuple) else x).dtype
-    for name, array in (arrays(out, "out") | arrays(grads, "grads")).items():
-        if array.dtype != dtype:
-            raise fail(f"{name} is {array.dtype}, although the input is {dtype}")
-
 
 def _snapshot(values: dict[str, Any]) -> dict[str, Any]:
-    found = {path: array for name, value in values.items() for path, array in arrays(value, name).items()}
+    found = {path: array for name, value in values.items() for path, array in named_arrays(value, name).items()}
     return {path: (array.shape, array.dtype, array.flags.writeable, array.tobytes()) for path, array in found.items()}
 
 

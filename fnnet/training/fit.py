@@ -1,15 +1,17 @@
 """A whole run: the fold over epochs, each a fold over batches, as a lazy stream of what has been reached."""
 
 from collections.abc import Iterator
-from itertools import accumulate, islice
+from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from toolz import drop, pipe
 
-from fnnet.core.checks import checked, require
+from fnnet.core.checks import at_least, checked, require
 from fnnet.core.errors import DivergedError
 from fnnet.core.op import Op
-from fnnet.data import Dataset, batches, steps_per_epoch
+from fnnet.data import Batch, Dataset, batches, steps_per_epoch
 from fnnet.metrics import Epoch, Tally
 from fnnet.optim import Optimizer, averaged, with_rate_scale
 from fnnet.schedules import cuts, stalled
@@ -23,6 +25,16 @@ class Progress(NamedTuple):
 
     state: TrainState
     history: tuple[Epoch, ...] = ()
+
+    @property
+    def loss(self) -> float | None:
+        """The loss of the step that led here."""
+        return self.state.loss
+
+    @property
+    def epoch_ended(self) -> bool:
+        """Whether that step was the last of an epoch, whose row is then `history[-1]`."""
+        return bool(self.history) and self.history[-1].steps == self.state.step
 
 
 @checked
@@ -45,33 +57,41 @@ def fit(
 
     `plateau` and `early_stopping` are patiences, in epochs, for `schedules.cuts` and `schedules.stalled`.
     """
+    at_least(0, plateau=plateau, early_stopping=early_stopping)
     step, steps = train_step(model, loss, optimizer, shards=shards, workers=workers), steps_per_epoch(train, batch_size)
-    seed, dtype = start.state.key.seed, dtype_of(start.state.params)
+    (params, _, key, position, *_), finished = start.state, len(start.history)
+    problem = f"step {position} is not in epoch {finished + 1} of {steps} steps"
+    require(position // steps == finished, f"{problem}; go on with the same data and batch size")
 
-    def close_epoch(state: TrainState, history: tuple[Epoch, ...]) -> Progress:
-        scores: tuple[float, float] | tuple[None, None] = None, None
-        if validation:
-            score = evaluate(model, loss, averaged(state.params, state.opt_state), validation, workers=workers)
-            if not np.isfinite(score.loss):
-                raise DivergedError(f"the validation loss became {score.loss} after step {state.step}")
-            scores = score.loss, score.error
+    def validate(state: TrainState) -> tuple[float | None, float | None]:
+        if not validation:
+            return None, None
+        score = evaluate(model, loss, averaged(state.params, state.opt_state), validation, workers=workers)
+        if not np.isfinite(score.loss):
+            raise DivergedError(f"the validation loss became {score.loss} after step {state.step}")
+        return score.loss, score.error
+
+    def end_epoch(state: TrainState, history: tuple[Epoch, ...]) -> Progress:
         rate_scale = float(state.opt_state["rate_scale"])
-        history += (Epoch(len(history) + 1, state.step, rate_scale, state.tally.loss, state.tally.error, *scores),)
+        history += (
+            Epoch(len(history) + 1, state.step, rate_scale, state.tally.loss, state.tally.error, *validate(state)),
+        )
         opt_state = with_rate_scale(state.opt_state, 0.1 ** cuts(history, plateau) if plateau else rate_scale)
         return Progress(state._replace(opt_state=opt_state, tally=Tally()), history)
 
-    def epoch(progress: Progress) -> Iterator[Progress]:
-        state, history = progress
-        stream = batches(train, batch_size, seed=seed, epochs=len(history) + 1, start=state.step, dtype=dtype)
-        for reached in islice(accumulate(stream, step, initial=state), 1, None):
-            yield Progress(reached, history) if reached.step % steps else close_epoch(reached, history)
+    def advance(progress: Progress, batch: Batch) -> Progress:
+        state = step(progress.state, batch)
+        return Progress(state, progress.history) if state.step % steps else end_epoch(state, progress.history)
 
-    finished, position = len(start.history), start.state.step
-    require(
-        position // steps == finished,
-        f"step {position} is not in epoch {finished + 1} of {steps} steps; go on with the same data and batch size",
-    )
-    progress = start
-    while len(progress.history) < epochs and not (early_stopping and stalled(progress.history, early_stopping)):
-        for progress in epoch(progress):  # noqa: B020
+    def until_stalled(stream: Iterator[Progress]) -> Iterator[Progress]:
+        for progress in stream:
             yield progress
+            if early_stopping and progress.epoch_ended and stalled(progress.history, early_stopping):
+                return
+
+    return pipe(
+        batches(train, batch_size, seed=key.seed, epochs=epochs, start=position, dtype=dtype_of(params)),
+        partial(accumulate, func=advance, initial=start),
+        until_stalled,
+        partial(drop, 1),  # the start itself
+    )

@@ -1,56 +1,57 @@
-"""Inference and evaluation: in shards of a bounded size, on threads, holding no caches."""
+"""Inference and evaluation, which hold no caches."""
 
-from collections.abc import Callable, Mapping
-from functools import reduce
+from collections.abc import Mapping
+from functools import partial, reduce
 from itertools import product
+from typing import Any
 
 import numpy as np
+from toolz import groupby
 
 from fnnet.core.checks import Size, at_least, checked, pair, require
-from fnnet.core.op import Op, run_layer, walk
-from fnnet.core.shapes import Array
+from fnnet.core.op import Op
+from fnnet.core.shapes import Array, arrays, map_arrays
+from fnnet.core.walk import infer, trace
 from fnnet.data import Dataset, to_float
-from fnnet.execution.shards import for_inference
-from fnnet.execution.threads import parallel_map
+from fnnet.execution.shards import chunks, map_shards
+from fnnet.execution.threads import one_blas_thread
 from fnnet.metrics import Tally, ensemble, tally
 from fnnet.ops.center_crop import margins
 from fnnet.trees import dtype_of, read_only
 
-SMALL = 1 << 12  # values in an input whose caches are not worth dropping
+
+def _in_c_order(out: Any) -> Any:
+    return map_arrays(lambda array: read_only(np.ascontiguousarray(array)), out)
 
 
-def _output(model: Op, params: Mapping, x: Array) -> Array:
-    return model.forward(params, x)[0] if x.size <= SMALL else walk(model, params, run_layer, x)
-
-
-def _over_shards(function: Callable[[Array], Array], x: Array, workers: int | None) -> Array:
-    if workers is not None:
-        at_least(1, workers=workers)
-    parts = parallel_map(lambda rows: function(x[rows]), for_inference(x.shape), workers)
-    return read_only(parts[0] if len(parts) == 1 else np.concatenate(parts))
+def _over_shards(function: Any, x: Any, workers: int | None) -> Any:
+    at_least(1, workers=workers)
+    counts = {np.shape(array)[:1] for array in arrays(x)}
+    require(len(counts) == 1 and () not in counts, "expected arrays with a row for each sample, and equally many rows")
+    return _in_c_order(map_shards(function, x, workers))
 
 
 @checked
-def apply(model: Op, params: Mapping, x: np.ndarray, *, workers: int | None = None) -> Array:
+def apply(model: Op, params: Mapping, x: np.ndarray | tuple, *, workers: int | None = None) -> Any:
     """The model's output at inference, for any number of float images."""
-    return _over_shards(lambda part: _output(model, params, part), x, workers)
+    return _over_shards(partial(infer, model, params), x, workers)
 
 
 @checked
 def predict(
-    model: Op, params: Mapping, images: np.ndarray, *, ten_crop: Size | None = None, workers: int | None = None
-) -> Array:
+    model: Op, params: Mapping, images: np.ndarray | tuple, *, ten_crop: Size | None = None, workers: int | None = None
+) -> Any:
     """`apply` for the images of a data set: bytes are converted a shard at a time.
 
     With `ten_crop`, the logits are those of the mean prediction over `ten_crops` of that size.
     """
     dtype = dtype_of(params)
 
-    def run(part: Array) -> Array:
-        x = to_float(part, dtype)
+    def run(shard: Any) -> Any:
+        x = to_float(shard, dtype)
         if ten_crop is None:
-            return _output(model, params, x)
-        return ensemble([_output(model, params, view) for view in ten_crops(x, ten_crop)])
+            return infer(model, params, x)
+        return ensemble([infer(model, params, view) for view in ten_crops(x, ten_crop)])
 
     return _over_shards(run, images, workers)
 
@@ -66,12 +67,22 @@ def ten_crops(x: Array, size: Size) -> list[Array]:
 
 @checked
 def evaluate(model: Op, loss: Op, params: Mapping, data: Dataset, *, workers: int | None = None) -> Tally:
-    """The `loss`, `error` and `accuracy` on a data set, as a fold over its shards."""
+    """The `loss`, `error` and `accuracy` on a data set, as a fold over chunks of up to 1,024 samples."""
     require(len(data), "the data set is empty")
-    dtype = dtype_of(params)
 
-    def run(rows: slice) -> Tally:
-        out = _output(model, params, to_float(data.images[rows], dtype))
-        return tally(loss.forward({}, (out, data.labels[rows]))[0], out, data.labels[rows])
+    def score(chunk: Dataset) -> Tally:
+        out = predict(model, params, chunk.images, workers=workers)
+        return tally(loss, loss.forward({}, (out, chunk.labels))[0], out, chunk.labels)
 
-    return reduce(Tally.plus, parallel_map(run, for_inference(data.images.shape), workers))
+    with one_blas_thread, np.errstate(all="ignore"):
+        return reduce(Tally.plus, (score(data[rows]) for rows in chunks(data.images)))
+
+
+@checked
+def activations(model: Op, params: Mapping, x: np.ndarray | tuple) -> dict[str, Any]:
+    """Each layer's output at inference, by its dotted name. A layer that runs several times gives a tuple of them."""
+    outputs = groupby(lambda call: call[0].name, trace(model, params, x))
+    return {
+        name: _in_c_order(calls[0][1] if len(calls) == 1 else tuple(out for _, out in calls))
+        for name, calls in outputs.items()
+    }

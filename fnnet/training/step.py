@@ -1,19 +1,20 @@
 """One training step, as a pure function (state, batch) -> state."""
 
-from collections.abc import Callable
-from functools import partial, reduce
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fnnet.core.checks import at_least, checked, require
+from fnnet.core.checks import at_least, checked
 from fnnet.core.errors import DivergedError
-from fnnet.core.moments import pooled_cache
-from fnnet.core.op import Cache, Layer, Op, Params, run_layer, walk
-from fnnet.core.shapes import Array, Shape
-from fnnet.execution.shards import for_training
-from fnnet.execution.threads import parallel_map
+from fnnet.core.op import Op, Params
+from fnnet.core.shapes import Shapes, arrays
+from fnnet.core.walk import trace
+from fnnet.data import as_batch
+from fnnet.execution.shards import Sharded
+from fnnet.execution.threads import one_blas_thread
 from fnnet.keys import Key, key
 from fnnet.metrics import Tally, tally
 from fnnet.optim import Optimizer
@@ -21,24 +22,34 @@ from fnnet.trees import Tree
 
 
 class TrainState(NamedTuple):
-    """All that a step needs of the past. `tally` adds up the loss and mistakes of the steps so far."""
+    """All that a step needs of the past. `tally` adds up the steps so far, and `loss` is that of the last one."""
 
     params: Params
     opt_state: Tree
     key: Key
     step: int = 0
     tally: Tally = Tally()
+    loss: float | None = None
 
 
-class _Shard(NamedTuple):
-    grads: Params
-    tally: Tally
-    statistics: Cache
+def _backpropagate(model: Any, loss: Op, params: Params, x: Any, targets: Any, key: Any) -> tuple[Any, ...]:
+    """Forward through the model and the loss, and back through both: (loss, gradients, output, the model's cache)."""
+    out, cache = model.forward(params, x, key=key)
+    value, loss_cache = loss.forward({}, (out, targets))
+    dout = loss.backward(loss_cache, 1.0).x
+    return value, model.param_grads(cache, dout), out, cache
+
+
+@checked
+def loss_and_grads(model: Op, loss: Op, params: Mapping, batch: Any, *, key: Key | None = None) -> tuple[Any, Params]:
+    """The loss on a batch of (inputs, targets), and its gradient by each parameter. A key means training."""
+    value, grads, _, _ = _backpropagate(model, loss, params, *as_batch(*batch), key)
+    return value, grads
 
 
 @checked
 def initial_state(
-    model: Op, optimizer: Optimizer, shape: Shape, *, seed: int, dtype: DTypeLike = np.float32
+    model: Op, optimizer: Optimizer, shape: Shapes, *, seed: int, dtype: DTypeLike = np.float32
 ) -> TrainState:
     """The state before the first step, for inputs of `shape`, which leaves the batch axis out."""
     params, _ = model.init(key(seed).derive("init"), shape, dtype)
@@ -49,46 +60,30 @@ def initial_state(
 def train_step(
     model: Op, loss: Op, optimizer: Optimizer, *, shards: int | None = None, workers: int | None = None
 ) -> Callable[[TrainState, Any], TrainState]:
-    """The function to fold over (images, labels) batches.
+    """The function to fold over (inputs, targets) batches: `loss_and_grads`, and then the optimizer's update.
 
     Each batch is cut into `shards`, which run on up to `workers` threads. Shards change the bits; workers never do.
     """
-    at_least(1, shards=1 if shards is None else shards, workers=1 if workers is None else workers)
-    return partial(_step, model, loss, optimizer, shards, workers)
+    at_least(1, shards=shards, workers=workers)
+    return partial(_step, Sharded(model, shards, workers), loss, optimizer)
 
 
-def _step(
-    model: Op, loss: Op, optimizer: Optimizer, shards: int | None, workers: int | None, state: TrainState, batch: Any
-) -> TrainState:
-    images, labels = map(np.asarray, batch)
-    require(len(images) == len(labels), f"the batch has {len(images)} images but {len(labels)} labels")
-
-    def run(numbered: tuple[int, slice]) -> _Shard:
-        index, rows = numbered
-        out, cache = model.forward(state.params, images[rows], key=state.key.derive(state.step, index))
-        value, loss_cache = loss.forward({}, (out, labels[rows]))
+def _step(sharded: Sharded, loss: Op, optimizer: Optimizer, state: TrainState, batch: Any) -> TrainState:
+    x, targets = as_batch(*batch)
+    with one_blas_thread, np.errstate(all="ignore"):
+        value, grads, out, shards = _backpropagate(
+            sharded, loss, state.params, x, targets, state.key.derive(state.step)
+        )
         if not np.isfinite(value):
-            raise _diverged(model, state, images[rows], value)
-        dout, _ = loss.backward(loss_cache, len(out) / len(images))
-        return _Shard(model.param_grads(cache, dout), tally(value, out, labels[rows]), pooled_cache(model, [cache]))
-
-    done = parallel_map(run, list(enumerate(for_training(images.shape, shards))), workers)
-    params, opt_state = optimizer.step(state.params, state.opt_state, *(shard.grads for shard in done), workers=workers)
-    if model.track:
-        params = model.track(params, pooled_cache(model, [shard.statistics for shard in done]))
-    totals = reduce(Tally.plus, (shard.tally for shard in done), state.tally)
-    return TrainState(params, opt_state, state.key, state.step + 1, totals)
+            raise DivergedError(f"the loss became {value} at step {state.step + 1}{_culprit(sharded.model, state, x)}")
+        params, opt_state = optimizer.step(state.params, state.opt_state, *grads, workers=sharded.workers)
+        params = sharded.model.track(params, *(cache for _, cache in shards))
+        totals = state.tally.plus(tally(loss, value, out, targets))
+    return TrainState(params, opt_state, state.key, state.step + 1, totals, float(value))
 
 
-def _diverged(model: Op, state: TrainState, images: Array, value: np.floating) -> DivergedError:
-    """Finds the first place that is not finite."""
-    culprits = [] if np.isfinite(images).all() else ["the input"]
-
-    def visit(layer: Layer, x: Array) -> Array:
-        out = run_layer(layer, x)
-        culprits.extend([] if np.isfinite(out).all() else [f"layer {layer.name or layer.op.kind}"])
-        return out
-
-    walk(model, state.params, visit, images)
-    place = f", first in {culprits[0]}" if culprits else ""
-    return DivergedError(f"the loss became {value} at step {state.step + 1}{place}")
+def _culprit(model: Op, state: TrainState, x: Any) -> str:
+    """Names the first place whose values are not all finite."""
+    outputs = [(f"layer {layer.name or layer.op.kind}", out) for layer, out in trace(model, state.params, x)]
+    places = (name for name, out in [("the input", x), *outputs] if not all(np.isfinite(a).all() for a in arrays(out)))
+    return next((f", first in {name}" for name in places), "")

@@ -1,15 +1,17 @@
 """What each layer of a model holds and costs."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fnnet.core.checks import checked
-from fnnet.core.op import Layer, Op, run_layer, walk
-from fnnet.core.shapes import Array, Shape
+from fnnet.core.contract import is_statistic
+from fnnet.core.op import Op
+from fnnet.core.shapes import Shapes, sample, shape_of
+from fnnet.core.walk import trace
 from fnnet.keys import key
-from fnnet.trees import count
+from fnnet.trees import leaves
 
 
 class Row(NamedTuple):
@@ -17,27 +19,24 @@ class Row(NamedTuple):
 
     name: str
     kind: str
-    shape: Shape
+    shape: Any
     parameters: int
     multiply_adds: int
 
 
 @checked
-def summarize(model: Op, shape: Shape) -> tuple[Row, ...]:
-    """A row for each layer, for inputs of `shape`. Running statistics do not count as parameters.
+def summarize(model: Op, shape: Shapes) -> tuple[Row, ...]:
+    """A row for each run of a layer. Shared parameters count once, and running statistics do not count.
 
     >>> import fnnet as fn
     >>> sum(row.parameters for row in summarize(fn.models.tiny_alexnet(), (1, 28, 28)))
     520746
     """
-    rows = []
-
-    def visit(layer: Layer, x: Array) -> Array:
-        out, params = run_layer(layer, x), layer.params
-        learned = {name: value for name, value in params.items() if not name.startswith("running_")}
-        uses = params["weight"].size * math.prod(out.shape[2:]) if layer.op.kind in ("conv2d", "affine") else 0
-        rows.append(Row(layer.name, layer.op.kind, out.shape[1:], count(learned), uses))
-        return out
-
-    walk(model, model.init(key(0), shape)[0], visit, np.zeros((1, *shape), np.float32))
+    rows: list[Row] = []
+    for (name, op, params), out in trace(model, model.init(key(0), shape)[0], sample(shape, np.float32)):
+        is_first_run = all(row.name != name for row in rows)
+        learned = sum(value.size for path, value in leaves(params).items() if is_first_run and not is_statistic(path))
+        multiplies = op.constructor and op.kind in ("conv2d", "affine")
+        uses = params["weight"].size * math.prod(out.shape[2:]) if multiplies else 0
+        rows.append(Row(name, op.kind, shape_of(out), learned, uses))
     return tuple(rows)

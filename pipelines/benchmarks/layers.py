@@ -6,8 +6,8 @@ import numpy as np
 
 import fnnet as fn
 from fnnet.core.checks import at_least
-from fnnet.core.op import Layer
-from fnnet.core.shapes import Array, Shape
+from fnnet.core.shapes import Array, Shape, map_arrays
+from fnnet.core.walk import Layer
 from fnnet.execution.shards import for_training
 from fnnet.execution.threads import parallel_map
 from pipelines.benchmarks.timing import seconds
@@ -24,11 +24,11 @@ def time_layers(model: fn.Op, shape: Shape, batch_size: int = 128) -> list[dict[
         nonlocal before
         op, row = layer.op, next(summary)
         out, cache = op.forward(layer.params, x, key=key)
-        backward, dout = op.backward if before else op.param_grads, out.copy("K")
+        backward, dout = op.backward if before else op.param_grads, map_arrays(np.copy, out)
         forward_time = seconds(lambda: op.forward(layer.params, x, key=key), 0.03, 3)
         backward_time = seconds(lambda: backward(cache, dout), 0.03, 3) if before or layer.params else 0.0
         work = 2 * row.multiply_adds * images * (3 if before else 2)
-        before += row.parameters
+        before += len(layer.params)
         rows.append({
             "layer": layer.name, "op": op.kind, "algorithm": getattr(cache.saved, "algorithm", None), "images": images,
             "forward_ms": 1000 * forward_time, "backward_ms": 1000 * backward_time,

@@ -1,6 +1,7 @@
 """A model's twin in PyTorch, from its description."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ import torch
 from torch.nn import functional
 
 import fnnet as fn
-from fnnet.core.op import Layer, Op, Params
+from fnnet.core.op import Op, Params
+from fnnet.core.walk import Layer
 from fnnet.trees import from_leaves, leaves
 
 
 def _conv2d(x: Any, p: Params, s: Params, training: bool) -> Any:
-    return functional.conv2d(x, p["weight"], p["bias"], s["stride"], s["padding"], s["dilation"], s["groups"])
+    return functional.conv2d(x, p["weight"], p.get("bias"), s["stride"], s["padding"], s["dilation"], s["groups"])
 
 
 def _crop(x: Any, p: Params, s: Params, training: bool) -> Any:
@@ -32,7 +34,10 @@ def _batch_norm(x: Any, p: Params, s: Params, training: bool) -> Any:
 
 # kind -> (x, params, settings, training) -> out
 LAYERS: dict[str, Callable[[Any, Params, Params, bool], Any]] = {
-    "affine": lambda x, p, s, _: torch.addmm(p["bias"], x, p["weight"]),
+    "affine": lambda x, p, s, _: torch.addmm(p["bias"], x, p["weight"]) if "bias" in p else x @ p["weight"],
+    "add": lambda x, *_: reduce(torch.add, x),
+    "concat": lambda x, *_: torch.cat(x, 1),
+    "multiply": lambda x, *_: reduce(torch.mul, x),
     "avg_pool": lambda x, p, s, _: functional.avg_pool2d(x, s["kernel"], s["stride"], s["padding"]),
     "batch_norm": _batch_norm,
     "conv2d": _conv2d,

@@ -10,7 +10,7 @@ from jax import lax
 
 import fnnet as fn
 from fnnet.core.checks import pair
-from fnnet.core.op import Layer
+from fnnet.core.walk import Layer
 from fnnet.trees import from_leaves, leaves
 from pipelines.benchmarks.cases import DECAY, RATE, Case
 from pipelines.benchmarks.timing import Work, fastest

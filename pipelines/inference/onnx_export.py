@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,12 +11,14 @@ import numpy as np
 
 import fnnet as fn
 from fnnet.core.checks import pair, require
-from fnnet.core.op import Layer, Params, is_builtin, run_layer
-from fnnet.core.shapes import Array, Shape
+from fnnet.core.op import Params
+from fnnet.core.shapes import Array, Shape, Shapes, arrays, map_arrays, sample, shape_of
+from fnnet.core.walk import Layer, run_layer
 from fnnet.ops.lrn import nearby
 from fnnet.ops.resize import weights as resize_weights
 from pipelines.extras import need
 from pipelines.files import PathLike, write_atomically
+from pipelines.runs.description import has_constructor
 from pipelines.runs.folder import Run, as_run
 
 OPSET, IR_VERSION = 20, 9
@@ -47,15 +50,22 @@ class _Value:
     name: str
     sample: Array
 
-    def __add__(self, other: "_Value") -> "_Value":
-        return _Value(self.graph, self.graph.add("Add", self.name, other.name), self.sample)
+    @property
+    def shape(self) -> Shape:
+        return self.sample.shape
+
+    def __add__(self, other: "_Value | float") -> "_Value":
+        name, values = (other.name, other.sample) if isinstance(other, _Value) else (float(other), other)
+        return _Value(self.graph, self.graph.add("Add", self.name, name), self.sample + values)
+
+    __radd__ = __add__
 
 
 class _Site(NamedTuple):
     """What a layer's nodes are made from."""
 
     add: Callable[..., str]
-    x: str
+    x: Any  # the name of the input, or a tuple of names
     params: Params
     settings: Params
     shape: Shape
@@ -67,9 +77,13 @@ def _window(settings: Params) -> dict[str, Any]:
     return {"kernel_shape": kernel, "strides": stride, "pads": pair("", settings["padding"], 0) * 2}
 
 
+def _weight_and_bias(s: _Site) -> list[Array]:
+    return [s.params[name] for name in ("weight", "bias") if name in s.params]
+
+
 def _conv2d(s: _Site) -> str:
     more = {"dilations": pair("", s.settings["dilation"]), "group": s.settings["groups"]}
-    return s.add("Conv", s.x, s.params["weight"], s.params["bias"], **_window(s.settings), **more)
+    return s.add("Conv", s.x, *_weight_and_bias(s), **_window(s.settings), **more)
 
 
 def _crop(s: _Site) -> str:
@@ -103,7 +117,10 @@ def _batch_norm(s: _Site) -> str:
 
 
 NODES: dict[str, Callable[[_Site], str]] = {
-    "affine": lambda s: s.add("Gemm", s.x, s.params["weight"], s.params["bias"]),
+    "affine": lambda s: s.add("Gemm", s.x, *_weight_and_bias(s)),
+    "add": lambda s: reduce(partial(s.add, "Add"), s.x),
+    "concat": lambda s: s.add("Concat", *s.x, axis=1),
+    "multiply": lambda s: reduce(partial(s.add, "Mul"), s.x),
     "avg_pool": lambda s: s.add("AveragePool", s.x, **_window(s.settings), count_include_pad=1),
     "batch_norm": _batch_norm,
     "conv2d": _conv2d,
@@ -126,23 +143,36 @@ NODES: dict[str, Callable[[_Site], str]] = {
 }
 
 
-def _visit(layer: Layer, x: _Value) -> _Value:
-    op = layer.op
-    require(is_builtin(op) and op.kind in NODES, f"layer {layer.name} ({op.kind}) has no ONNX form")
-    out = run_layer(layer, x.sample)
-    site = _Site(x.graph.add, x.name, layer.params, op.settings, x.sample.shape[1:], out.shape[1:])
-    return _Value(x.graph, NODES[op.kind](site), out)
+def _visit(graph: _Graph, layer: Layer, x: Any) -> Any:
+    op, samples = layer.op, map_arrays(lambda value: value.sample, x)
+    require(has_constructor(op) and op.kind in NODES, f"layer {layer.name} ({op.kind}) has no ONNX form")
+    out, names = run_layer(layer, samples), map_arrays(lambda value: value.name, x)
+    site = _Site(graph.add, names, layer.params, op.settings, shape_of(samples), shape_of(out))
+    return map_arrays(partial(_Value, graph), NODES[op.kind](site), out)
 
 
-def to_onnx(model: fn.Op, params: Params, shape: Shape, classes: tuple[str, ...] = ()) -> bytes:
-    """The model at inference: float32 `images` of shape (N, *shape) in, `logits` out."""
-    graph, helper = _Graph(), onnx.helper
-    out = fn.walk(model, params, _visit, _Value(graph, "images", np.zeros((1, *shape), fn.trees.dtype_of(params))))
+def _names(stem: str, x: Any) -> list[str]:
+    return [f"{stem}_{index}" for index in range(len(arrays(x)))] if isinstance(x, tuple) else [stem]
+
+
+def to_onnx(model: fn.Op, params: Params, shape: Shapes, classes: tuple[str, ...] = ()) -> bytes:
+    """The model at inference: float32 `images` in, `logits` out. In a tuple they are `images_0` and so on."""
+    graph, helper, samples = _Graph(), onnx.helper, sample(shape, fn.trees.dtype_of(params))
+    names = iter(_names("images", samples))
+    x = map_arrays(lambda array: _Value(graph, next(names), array), samples)
+    out = fn.walk(model, params, partial(_visit, graph), x)
+    ends = (dict(zip(_names(stem, end), arrays(end), strict=True)) for stem, end in (("images", x), ("logits", out)))
     inputs, outputs = (
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["N", *sizes])]
-        for name, sizes in (("images", shape), ("logits", out.sample.shape[1:]))
+        [
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["N", *value.shape[1:]])
+            for name, value in end.items()
+        ]
+        for end in ends
     )
-    nodes = [*graph.nodes, helper.make_node("Identity", [out.name], ["logits"])]
+    copies = (
+        helper.make_node("Identity", [value.name], [end.name]) for value, end in zip(arrays(out), outputs, strict=True)
+    )
+    nodes = [*graph.nodes, *copies]
     proto = helper.make_model(
         helper.make_graph(nodes, "fnnet", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -153,7 +183,7 @@ def to_onnx(model: fn.Op, params: Params, shape: Shape, classes: tuple[str, ...]
     return bytes(proto.SerializeToString())
 
 
-def export(run: Run | PathLike | tuple[fn.Op, Params, Shape], path: PathLike) -> None:
+def export(run: Run | PathLike | tuple[fn.Op, Params, Shapes], path: PathLike) -> None:
     """Writes a run's model, or a (model, params, input shape) triple, to an .onnx file."""
     require(Path(path).suffix.lower() == ".onnx", f"{path}: the file's name must end in .onnx")
     if isinstance(run, tuple):

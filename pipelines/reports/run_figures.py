@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 import fnnet as fn
-from fnnet.core.op import Layer, run_layer
 from fnnet.core.shapes import Array
+from fnnet.core.walk import Layer, run_layer
 from fnnet.metrics import Epoch
 from pipelines.data.load import size
 from pipelines.text import printable

@@ -6,20 +6,29 @@ from typing import Any
 import numpy as np
 
 import fnnet as fn
-from fnnet import ops
-from fnnet.core.op import COMBINATORS, is_builtin
+from fnnet import combinators, ops
+from fnnet.core.checks import require
 
 
 def _as_json(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else getattr(value, "__name__", "custom")
 
 
+def has_constructor(op: fn.Op) -> bool:
+    """Whether a constructor of fnnet made the op, so that its kind and settings say all about it."""
+    return op.constructor is not None and op.constructor is getattr(fn, op.kind, None)
+
+
 def describe(op: fn.Op) -> dict[str, Any]:
-    """`kind`, and `settings` or `children`. An op that is not fnnet's own is marked `custom`."""
+    """`kind`, and `settings` or `children`. An op that no constructor made is marked `custom`.
+
+    One that runs on its definition although it has a fast kernel is marked `plain`.
+    """
     parts = {
         "settings": json.loads(json.dumps(dict(op.settings), default=_as_json)),
         "children": {name: describe(child) for name, child in op.children.items()},
-        "custom": not is_builtin(op),
+        "custom": not has_constructor(op),
+        "plain": op.fast is not None and op.functions != op.fast,
     }
     return {"kind": op.kind} | {name: part for name, part in parts.items() if part}
 
@@ -33,8 +42,13 @@ def custom_kinds(description: dict[str, Any]) -> list[str]:
 def rebuild(description: dict[str, Any]) -> fn.Op:
     """The op, from a description without custom kinds. A user's initialiser becomes He's: the weights are loaded."""
     kind, settings = description["kind"], dict(description.get("settings", {}))
-    if kind not in COMBINATORS and not hasattr(ops, kind):
-        raise fn.InputError(f"fnnet {fn.__version__} has no op named {kind}; upgrade fnnet")
+    require(
+        hasattr(ops, kind) or hasattr(combinators, kind),
+        f"fnnet {fn.__version__} has no op named {kind}; upgrade fnnet",
+    )
     if "init" in settings:
         settings["init"] = {"gaussian": fn.init.gaussian, "xavier": fn.init.xavier}.get(settings["init"], fn.init.he)
-    return getattr(fn, kind)(**settings, **{name: rebuild(c) for name, c in description.get("children", {}).items()})
+    op = getattr(fn, kind)(
+        **settings, **{name: rebuild(child) for name, child in description.get("children", {}).items()}
+    )
+    return fn.plain(op) if description.get("plain") else op

@@ -17,7 +17,6 @@ import safetensors.numpy
 import fnnet as fn
 from fnnet.core.checks import checked, require
 from fnnet.execution.threads import blas_kernel
-from fnnet.kernels.layout import ordered_like
 from fnnet.metrics import Epoch, Tally
 from fnnet.trees import Tree, from_leaves, leaves
 from pipelines import behaviour
@@ -25,7 +24,7 @@ from pipelines.data.load import Origin
 from pipelines.files import LOCK, PARTIAL, PathLike, contents, read, write_atomically, write_json
 from pipelines.pictures.glyph_style import Style
 from pipelines.runs.description import custom_kinds, describe, rebuild
-from pipelines.runs.migration import migrated
+from pipelines.runs.migration import as_built_for_format_1, migrated
 from pipelines.runs.run import FORMAT, Run
 from pipelines.settings.inputs import layers_of
 from pipelines.settings.whole import Settings
@@ -142,7 +141,8 @@ def _checkpoint(folder: Path) -> tuple[dict[str, Any], Tree]:
     return migrated(record), safetensors.numpy.load(content)
 
 
-def _model(folder: Path, description: dict[str, Any], own: fn.Op | None) -> fn.Op:
+def _model(folder: Path, record: dict[str, Any], own: fn.Op | None) -> fn.Op:
+    description = record["model"]
     if own is None:
         kinds = ", ".join(custom_kinds(description))
         require(not kinds, f"{folder}: its model has ops of your own ({kinds}); in a script, pass it as model=")
@@ -152,6 +152,7 @@ def _model(folder: Path, description: dict[str, Any], own: fn.Op | None) -> fn.O
         before = list(saved)[: max(0, len(saved) - len(inner))]
         if all(name not in inner and not custom_kinds(saved[name]) for name in before):
             own = fn.chain(**{name: rebuild(saved[name]) for name in before}, **inner)
+    own = as_built_for_format_1(own, description) if record["started_in_format"] == 1 else own
     require(
         json.dumps(describe(own)) == json.dumps(description), f"{folder}: it was trained with another model than this"
     )
@@ -159,15 +160,12 @@ def _model(folder: Path, description: dict[str, Any], own: fn.Op | None) -> fn.O
 
 
 def _state(folder: Path, record: dict[str, Any], tensors: Tree, model: fn.Op) -> fn.TrainState:
-    """Each array gets back the memory order that `init` gives its parameter, which is the fast one."""
+    """The params come in the order of the model's layers."""
     templates = leaves(model.init(fn.key(0), record["data"]["input_shape"])[0])
     saved = {path.removeprefix("params."): a.shape for path, a in tensors.items() if path.startswith("params.")}
     require(saved == {path: a.shape for path, a in templates.items()}, f"{folder}: its weights do not fit this model")
-    params = {path: ordered_like(template, tensors[f"params.{path}"]) for path, template in templates.items()}
-    opt_state = {}
-    for path in sorted(path.removeprefix("optimizer.") for path in tensors if path.startswith("optimizer.")):
-        template, array = templates.get(path.partition(".")[2]), tensors[f"optimizer.{path}"]
-        opt_state[path] = array if template is None else ordered_like(template, array)
+    params = {path: tensors[f"params.{path}"] for path in templates}
+    opt_state = {p.removeprefix("optimizer."): tensors[p] for p in sorted(tensors) if p.startswith("optimizer.")}
     (seed, names), tally = record["position"]["key"], Tally(**record["position"]["tally"])
     return fn.TrainState(
         from_leaves(params), from_leaves(opt_state), fn.Key(seed, tuple(names)), record["steps"], tally
@@ -179,7 +177,7 @@ def load_run(path: PathLike, model: fn.Op | None = None) -> Run:
     """Reads a run folder, and checks it. A model with ops of your own must be passed, and must predict as it did."""
     folder = Path(path)
     record, tensors = _checkpoint(folder)
-    model, data, trees = _model(folder, record["model"], model), record["data"], from_leaves(tensors)
+    model, data, trees = _model(folder, record, model), record["data"], from_leaves(tensors)
     state, shape = _state(folder, record, tensors, model), tuple(data["input_shape"])
     run = Run(
         path=folder,

@@ -31,7 +31,7 @@ def compare(op, params, x, training=False):
     assert leaves(grads.params).keys() == {path for path, t in twin.tensors.items() if t.grad is not None}
     for path, gradient in leaves(grads.params).items():
         close(gradient, twin.tensors[path].grad.numpy())
-    for path, value in leaves(op.track(params, cache) if op.track else {}).items():
+    for path, value in leaves(op.track(params, cache)).items():
         close(value, twin.tensors[path].detach().numpy())
 
 

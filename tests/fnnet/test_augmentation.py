@@ -73,3 +73,19 @@ def test_ten_crop_averages_probabilities():
     params, _ = model.init(KEY, (1, 4, 4), np.float64)
     scores = np.exp([fn.apply(model, params, view) for view in views])
     close(np.exp(fn.predict(model, params, PICTURE, ten_crop=4)), (scores / scores.sum(-1, keepdims=True)).mean(0))
+
+
+def test_affine_shears_columns_by_rows_within_its_limit():
+    read = sources(fn.random_affine(rotation=0, scale=0, shear=30, shift=0))
+    close(read[:, :, 15, 20], np.tile([0, 5], (200, 1)), 1e-6)
+    close(read[:, 0, 20, 15], np.full(200, 5), 1e-6)
+    angles = np.degrees(np.arctan(read[:, 1, 20, 15] / 5))
+    assert -30 <= angles.min() < -28 and 28 < angles.max() <= 30
+
+
+def test_affine_shifts_all_pixels_alike_and_each_axis_by_itself():
+    read = sources(fn.random_affine(rotation=0, scale=0, shift=3))
+    shifts = read[:, :, 15, 15]
+    close(read[:, :, 20, 10] - [5, -5], shifts, 1e-6)
+    assert np.allclose([shifts.min(axis=0), shifts.max(axis=0)], [[-3], [3]], atol=0.15)
+    assert abs(np.corrcoef(shifts.T)[0, 1]) < 0.25

@@ -9,7 +9,7 @@ import pytest
 import fnnet as fn
 from fnnet.trees import FrozenDict, leaves, map_leaves
 from tests import reference
-from tests.catalog import LOSSES, ROWS, arguments, name
+from tests.catalog import LOSSES, ROWS, arguments, kinds, name
 from tests.helpers import bits, close
 
 every_op = pytest.mark.parametrize(("op", "shape"), ROWS + LOSSES, ids=name)
@@ -25,7 +25,7 @@ def results(op, params, x, key=None, arrange=lambda array: array):
 
 def test_the_table_has_every_op():
     files = {module.name for module in pkgutil.iter_modules(fn.ops.__path__) if module.name[0] != "_"}
-    assert files <= {op.kind for op, _ in ROWS + LOSSES}
+    assert files <= {kind for op, _ in ROWS + LOSSES for kind in kinds(op)}
     assert files <= set(fn.__all__)
 
 
@@ -33,15 +33,25 @@ def test_the_table_has_every_op():
 def test_forward_matches_plain_loops(op, shape):
     params, x = arguments(op, shape)
     out, _ = op.forward(params, x)
-    close(out, reference.forward(op, params, x))
+    expected = reference.forward(op, params, x)
+    close(out, expected)
+    close(fn.plain(op).forward(params, x)[0], expected)
     assert op.init(fn.key(0), shape[1:])[1] == out.shape[1:]
 
 
 @every_op
-@both_modes
-def test_gradients(op, shape, key):
+def test_the_definition_has_the_right_gradients_and_the_default_equals_it(op, shape):
     params, x = arguments(op, shape)
-    fn.testing.check_gradients(op, x, params, key=key)
+    fn.testing.check_gradients(fn.plain(op), x, params)
+    fn.testing.check_same(op, fn.plain(op), x, params)
+    fn.testing.check_purity(fn.plain(op), arguments(op, shape, np.float32)[1])
+
+
+@every_op
+def test_params_and_their_gradients_are_in_c_order(op, shape):
+    found = results(op, *arguments(op, shape), fn.key(0))
+    arrays = [*leaves(op.init(fn.key(0), shape[1:])[0]).values(), *list(found.values())[2:]]
+    assert all(array.flags.c_contiguous for array in arrays)
 
 
 @every_op

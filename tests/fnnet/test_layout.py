@@ -10,6 +10,9 @@ import fnnet
 PURE = {
     "abc",
     "collections",
+    "contextlib",
+    "copy",
+    "operator",
     "dataclasses",
     "fnnet",
     "functools",
@@ -23,8 +26,8 @@ PURE = {
     "typing",
 }
 ALSO = {
-    "threads.py": {"_thread", "os", "threading", "threadpoolctl"},
-    "recording.py": {"ctypes", "operator", "weakref"},
+    "threads.py": {"concurrent", "os", "threading", "threadpoolctl"},
+    "recording.py": {"ctypes", "weakref"},
 }
 
 

@@ -87,3 +87,14 @@ def test_constructors_check_types_and_take_numpy_scalars():
         fn.chain(act=fn.relu)
     assert repr(fn.conv2d(np.int64(4), [np.int32(3), 1])) == repr(fn.conv2d(4, (3, 1)))
     assert fn.dropout(np.float32(0.5)).settings["rate"] == 0.5
+
+
+@pytest.mark.parametrize(
+    "make", [lambda **k: fn.conv2d(2, 3, **k), lambda **k: fn.chain(f=fn.flatten(), a=fn.affine(2, **k))]
+)
+@pytest.mark.parametrize(
+    ("bias", "starts"), [(True, [[0, 0]]), (False, []), (0, [[0, 0]]), (1, [[1, 1]]), (np.False_, [])]
+)
+def test_bias(make, bias, starts):
+    params = fn.trees.leaves(make(bias=bias).init(fn.key(0), (1, 4, 4))[0])
+    assert [value.tolist() for path, value in params.items() if "bias" in path] == starts

@@ -127,3 +127,83 @@ def test_the_plateau_rule_and_early_stopping():
     rows = history(5, 4, 4, 6, 3, 3, 3, 3, 3, 3, 3)
     assert [schedules.cuts(rows[:n]) for n in range(12)] == [0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 3, 3]
     assert [schedules.stalled(rows[:n], 2) for n in range(7)] == [False] * 4 + [True, False, False]
+
+
+def _adam(w, g, t, m=0, v=0):
+    m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+    return w - 0.1 * (m / (1 - 0.9**t)) / (np.sqrt(v / (1 - 0.999**t)) + 1e-8), m, v
+
+
+# (w, g, t, *slots) -> (w, *slots), at a rate of 0.1 and a weight decay of 0.2
+EQUATIONS = {
+    "sgd": lambda w, g, t: (w - 0.1 * (g + 0.2 * w),),
+    "momentum": lambda w, g, t, v=0: (w + (v := 0.9 * v - 0.1 * (g + 0.2 * w)), v),
+    "nesterov": lambda w, g, t, v=0: (w - 0.1 * ((g := g + 0.2 * w) + 0.9 * (v := 0.9 * v + g)), v),
+    "adagrad": lambda w, g, t, s=0: (w - 0.1 * (g := g + 0.2 * w) / (np.sqrt(s := s + g * g) + 1e-10), s),
+    "rmsprop": lambda w, g, t, s=0: (w - 0.1 * (g := g + 0.2 * w) / (np.sqrt(s := 0.99 * s + 0.01 * g * g) + 1e-8), s),
+    "adam": lambda w, g, t, *slots: _adam(w, g + 0.2 * w, t, *slots),
+    "adamw": lambda w, g, t, *slots: _adam(w - 0.1 * 0.2 * w, g, t, *slots),
+}
+
+
+@pytest.mark.parametrize("name", EQUATIONS)
+def test_each_optimizer_follows_its_papers_equations(name):
+    (start, *gradients), slots = np.random.default_rng(0).normal(size=(6, 7)), []
+    params, w = (
+        after(getattr(optim, name)(0.1, weight_decay=0.2), {"w": start}, [{"w": g} for g in gradients])[0],
+        start,
+    )
+    for t, g in enumerate(gradients, 1):
+        w, *slots = EQUATIONS[name](w, g, t, *slots)
+    close(params["w"], w)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "rates"),
+    [
+        (schedules.step(1.0, 2, 0.5), [1, 1, 0.5, 0.5, 0.25]),
+        (schedules.exponential(1.0, 0.5), [1, 0.5, 0.25]),
+        (schedules.cosine(1.0, 3), [1, 0.75, 0.25, 0, 0]),
+        (schedules.one_cycle(1.0, 5, 0.6), [0.04, 0.52, 1, 0.500002, 4e-6]),
+    ],
+)
+def test_schedules(schedule, rates):
+    close([schedule(step) for step in range(len(rates))], rates)
+
+
+SIGN = optim.piece(lambda direction, leaf: (np.sign(direction),))
+OWN_SGD = optim.piece(lambda direction, leaf: (-0.1 * direction,))
+SECOND = optim.layers("fc2")
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        optim.chain(optim.clip_norm(10), optim.where(SECOND, optim.sgd(0.1))),
+        optim.chain(optim.where(SECOND, optim.adam()), optim.average()),
+        optim.chain(optim.decay(0.1), optim.clip_value(1), optim.velocity(0.9), optim.where(SECOND, optim.descend(1))),
+        optim.chain(SIGN, optim.where(SECOND, optim.sgd(0.1))),
+        optim.chain(optim.clip_norm(10), optim.where(SECOND, OWN_SGD)),
+    ],
+)
+def test_layers_that_nothing_descends_on_stay_as_they_are(optimizer):
+    params, state = after(optimizer, tree(0), [tree(1)] * 2)
+    assert bits(params["fc"]) == bits(optim.averaged(params, state)["fc"]) == bits(tree(0)["fc"])
+    assert np.vdot(params["fc2"]["weight"] - tree(0)["fc2"]["weight"], tree(1)["fc2"]["weight"]) < 0
+
+
+def test_a_users_piece_may_be_the_one_that_descends():
+    params, _ = after(optim.chain(OWN_SGD, optim.where(SECOND, optim.clip_value(1))), tree(0), [tree(1)])
+    close(params["fc"]["bias"], tree(0)["fc"]["bias"] - 0.1 * tree(1)["fc"]["bias"])
+    with pytest.raises(fn.InputError, match="descends=True"):
+        optim.chain(SIGN, optim.where(SECOND, OWN_SGD)).init(tree(0))
+    with pytest.raises(fn.InputError, match=r"descend\(lr\)"):
+        optim.velocity(0.9).init(tree(0))
+
+
+@pytest.mark.parametrize("selector", [optim.layers("fc", "fc_2"), optim.other_than(optim.layers("fc_2"))])
+def test_a_mistyped_layer_is_refused(selector):
+    frozen = optim.chain(optim.sgd(1), optim.frozen(selector))
+    for optimizer in (frozen, optim.adamw(decay_mask=selector), optim.muon(on=selector)):
+        with pytest.raises(fn.InputError, match=r"no layer fc_2 .* there are fc, fc2$"):
+            optimizer.init(tree(0))

@@ -32,10 +32,10 @@ def test_products_of_any_length_on_either_family_of_blas(monkeypatch, kernel, le
     generator = np.random.default_rng(0)
     a, matrix, b = (generator.normal(size=shape) for shape in ((length, size[0]), size, (length, size[1])))
     for product, left, right, expected in [
-        (products.tall, a, matrix, a @ matrix),
-        (products.wide, matrix, b.T.copy(), matrix @ b.T),
-        (products.inner, a, b, a.T @ b),
-        (products.inner, np.stack([a, a]), np.stack([b, 2 * b]), 3 * a.T @ b),
+        (products.matmul_by_rows, a, matrix, a @ matrix),
+        (products.matmul_by_columns, matrix, b.T.copy(), matrix @ b.T),
+        (products.sum_of_products, a, b, a.T @ b),
+        (products.sum_of_products, np.stack([a, a]), np.stack([b, 2 * b]), 3 * a.T @ b),
     ]:
         r, out = Recorder(DOUBLE, left.shape, right.shape, expected.shape), np.empty(expected.shape)
         product(r, *r.arguments)

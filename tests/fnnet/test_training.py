@@ -1,14 +1,12 @@
 """The step, the folds and the models."""
 
 import pickle
-import threading
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 from toolz import last
 
 import fnnet as fn
@@ -137,21 +135,6 @@ def test_inference_memory_does_not_grow_with_the_images(mnist):
     assert peaks[2] < 1.5 * peaks[1]
 
 
-def test_overlapping_callers_restore_the_blas_limit():
-    barrier, seen = threading.Barrier(3), []
-
-    def limits():
-        return [library["num_threads"] for library in threadpool_info() if "numpy" in library["filepath"]]
-
-    def call(_):
-        fn.execution.threads.parallel_map(lambda _: (barrier.wait(30), seen.extend(limits())), [0])
-
-    with threadpool_limits(2), ThreadPoolExecutor(3) as pool:
-        before = limits()
-        list(pool.map(call, range(3)))
-        assert (limits(), seen) == (before, [1] * 3 * len(before))
-
-
 @pytest.mark.parametrize(
     ("model", "shape", "count"),
     [
@@ -183,3 +166,23 @@ def test_pooling_before_relu_is_the_same_function(mnist):
         out, cache = net.forward(params, x, key=fn.key(0))
         found.append({"out": out, **net.backward(cache, out)._asdict()})
     fn.trees.map_leaves(close, *found)
+
+
+def test_the_stream_gives_each_steps_loss_and_the_ends_of_epochs(mnist):
+    stream = list(fn.fit(SMALL, XENT, SGD, fn.Progress(start(SMALL)), mnist.train[:96], batch_size=32, epochs=2))
+    assert [progress.epoch_ended for progress in stream] == [False, False, True] * 2
+    assert np.mean([progress.loss for progress in stream[3:]]) == pytest.approx(stream[-1].history[1].train_loss)
+
+
+@pytest.mark.parametrize("optimizer", [fn.optim.adam(), fn.optim.muon()], ids=["adam", "muon"])
+def test_all_that_a_user_may_save_is_in_c_order(mnist, optimizer):
+    model, (x, labels) = fn.models.lenet5(), batch(mnist, 32)
+    end = fn.train_step(model, XENT, optimizer)(start(model, optimizer), (x, labels))
+    maps = fn.apply(model.children["conv1"], end.params["conv1"], x)
+    everything = {"params": end.params, "state": end.opt_state, "maps": maps, **fn.activations(model, end.params, x)}
+    assert all(leaf.flags.c_contiguous for leaf in fn.trees.leaves(everything).values())
+
+
+@pytest.mark.parametrize("model", [fn.models.lenet5, fn.models.tiny_alexnet])
+def test_only_relu_comes_after_its_pool(model):
+    assert " act1 pool1 " in " ".join(model(activation=fn.gelu()).children)

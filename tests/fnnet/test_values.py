@@ -13,7 +13,7 @@ DATA = fn.Dataset(np.arange(23, dtype=np.uint8).reshape(23, 1), np.arange(23))
 
 
 @pytest.mark.parametrize("travel", [lambda tree: tree, copy.deepcopy, lambda tree: pickle.loads(pickle.dumps(tree))])
-def test_trees_stay_frozen_and_keep_their_memory_order(travel):
+def test_trees_stay_frozen(travel):
     array = np.arange(24.0).reshape(2, 3, 4).transpose(1, 2, 0)
     tree = travel(fn.freeze({"layer": {"weight": array}}))
     with pytest.raises(TypeError):
@@ -21,7 +21,6 @@ def test_trees_stay_frozen_and_keep_their_memory_order(travel):
     with pytest.raises(ValueError, match="read-only"):
         tree["layer"]["weight"][0] = 0
     assert array.flags.writeable
-    assert tree["layer"]["weight"].strides == array.strides
     assert bits(tree) == {"layer.weight": array.tobytes()}
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fnnet.core.shapes import Array, Shape
-from fnnet.kernels.products import flat, wide
+from fnnet.kernels.products import flat, matmul_by_columns
 from fnnet.kernels.recording import Recorder
 from fnnet.trees import read_only
 
@@ -35,39 +35,39 @@ class Axis(NamedTuple):
 Tiling = tuple[Axis, ...]  # rows, then columns
 
 
-def at_points(tiling: Tiling, batch: int, channels: int) -> Shape:
+def points_shape(tiling: Tiling, batch: int, channels: int) -> Shape:
     """The shape for the value of each tile at each pair of points: (points, tiles * N, C)."""
     rows, columns = tiling
     return len(rows.matrix) * len(columns.matrix), len(rows.tiles) * len(columns.tiles) * batch, channels
 
 
-def spread(r: Recorder, tiling: Tiling, x: Array, values: Array) -> None:
-    """From (H, W, N, C) maps to their values `at_points`."""
-    for axis, pixels, points in _stages(r, tiling, x, values):
+def to_points(recorder: Recorder, tiling: Tiling, x: Array, values: Array) -> None:
+    """From (H, W, N, C) maps to their values `points_shape`."""
+    for axis, pixels, points in _stages(recorder, tiling, x, values):
         span = range(axis.matrix.shape[1])
         for matrix, of_pixels, of_points in _runs(axis, pixels, points, span, span):
-            wide(r, read_only(matrix), of_pixels, of_points)
+            matmul_by_columns(recorder, read_only(matrix), of_pixels, of_points)
 
 
-def collect(r: Recorder, tiling: Tiling, values: Array, out: Array) -> None:
-    """The transpose of `spread`. Each tile writes the pixels that are new, and adds to those of the tile before."""
-    for axis, pixels, points in reversed(_stages(r, tiling, out, values)):
+def from_points(recorder: Recorder, tiling: Tiling, values: Array, out: Array) -> None:
+    """The transpose of `to_points`. Each tile writes the pixels that are new, and adds to those of the tile before."""
+    for axis, pixels, points in reversed(_stages(recorder, tiling, out, values)):
         span = range(axis.matrix.shape[1])
         overlap = len(span) - axis.step
         for adds, first, later in ((False, span, span[overlap:]), (True, range(0), span[:overlap])):
             for matrix, of_pixels, of_points in _runs(axis, pixels, points, first, later):
                 if matrix.size:
-                    wide(r, read_only(matrix.T.copy()), of_points, of_pixels, adds)
+                    matmul_by_columns(recorder, read_only(matrix.T.copy()), of_points, of_pixels, adds)
         end = axis.total * axis.step + overlap - axis.padding
         if axis.tiles.stop == axis.total and end < pixels.shape[-2]:  # a stride can leave the last pixels out
-            r.call(np.copyto, pixels[..., max(0, end) :, :], 0)
+            recorder.call(np.copyto, pixels[..., max(0, end) :, :], 0)
 
 
-def _stages(r: Recorder, tiling: Tiling, maps: Array, values: Array) -> list[tuple[Axis, Array, Array]]:
+def _stages(recorder: Recorder, tiling: Tiling, maps: Array, values: Array) -> list[tuple[Axis, Array, Array]]:
     """Each axis, with its (..., pixels, F) and its (..., tiles, points, F). Halfway, only the rows are transformed."""
     (height, width), cell, points = maps.shape[:2], maps[0, 0].size, len(tiling[0].matrix)
     rows = _joined(tiling[0], height * width * cell)
-    half = r.blank((len(rows.tiles), points, len(rows.matrix) // points, width, cell))
+    half = recorder.blank((len(rows.tiles), points, len(rows.matrix) // points, width, cell))
     columns = _joined(tiling[1], half.size)
     grid = values.reshape(points, len(columns.matrix), len(columns.tiles), half.shape[2], len(rows.tiles), cell)
     return [

@@ -1,0 +1,30 @@
+"""Constructors, which check their arguments and record them, so that a model can be printed, saved and rebuilt."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec
+
+from fnnet.core.checks import checked
+from fnnet.core.op import Op
+
+P = ParamSpec("P")
+
+
+def constructor(function: Callable[P, Op], *, takes_tuples: bool = False) -> Callable[P, Op]:
+    """Describes the op that `function` makes by that function's name and arguments."""
+
+    @checked
+    @wraps(function)
+    def described(*args: P.args, **kwargs: P.kwargs) -> Op:
+        op, bound = function(*args, **kwargs), inspect.signature(function).bind(*args, **kwargs)
+        bound.apply_defaults()
+        settings = {} if op.route else bound.arguments  # a combinator's arguments are its children
+        return op.but(kind=function.__name__, settings=settings, constructor=described, takes_tuples=takes_tuples)
+
+    return described
+
+
+def tuple_constructor(function: Callable[P, Op]) -> Callable[P, Op]:
+    """`constructor` for an op whose input may be a tuple."""
+    return constructor(function, takes_tuples=True)

@@ -1,0 +1,79 @@
+"""The substitute for `fnnet.ops.conv2d`, which chooses among the kernels.
+
+The shapes alone decide, so the choice is the same on every machine. `direct` and `winograd` work on reordered weights.
+When there are only a few windows, reordering would cost more than the convolution, and `few_windows` does the forward
+pass instead.
+"""
+
+from functools import lru_cache, partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fnnet.core.checks import require
+from fnnet.core.op import Functions, Grads, Params
+from fnnet.core.shapes import Array, Shape
+from fnnet.core.windows import Window
+from fnnet.kernels import direct, few_windows, winograd, winograd_plan
+from fnnet.kernels.groups import bundle_size, from_filters, to_filters
+from fnnet.kernels.layout import to_hwnc, to_nchw
+from fnnet.kernels.sizes import Sizes
+
+Algorithm = Literal["auto", "direct", "winograd"]
+KERNELS = {"direct": direct, "winograd": winograd}
+
+
+class Cache(NamedTuple):
+    algorithm: str
+    sizes: Sizes
+    params: Params
+    maps: Array
+    filters: Array | None  # None after `few_windows`, which leaves the maps as they came too
+
+
+@lru_cache(maxsize=256)
+def plan(window: Window, groups: int, algorithm: Algorithm, channels: int, shape: Shape) -> tuple[Sizes, str, bool]:
+    """For (N, C, H, W) input: the sizes, the kernel, and whether there are few windows.
+
+    "auto" picks the lower estimated cost. A picture's few channels go to `direct`, which alone reads them quickly.
+    """
+    batch, inputs, height, width = shape
+    bundles = groups // bundle_size(groups, inputs // groups)
+    out_shape = (*window.positions(height, width), batch, channels)
+    sizes = Sizes(window, (height, width, batch, inputs), out_shape, channels, bundles, inputs // bundles)
+    if algorithm != "auto":
+        return sizes, algorithm, False
+    pays = inputs > 4 and winograd_plan.fits(window) and winograd_plan.cost(sizes) < direct.cost(sizes)
+    return sizes, "winograd" if pays else "direct", groups == 1 and few_windows.suits(sizes)
+
+
+def _arranged(algorithm: str, sizes: Sizes, params: Params, x: Array) -> Cache:
+    maps = KERNELS[algorithm].arranged(sizes, x.transpose(2, 3, 0, 1))
+    return Cache(algorithm, sizes, params, maps, to_filters(sizes, params["weight"]))
+
+
+def _forward(window: Window, groups: int, algorithm: Algorithm, params: Params, x: Array) -> tuple[Array, Cache]:
+    weight, bias = params["weight"], params.get("bias")
+    sizes, chosen, has_few_windows = plan(window, groups, algorithm, len(weight), x.shape)
+    if has_few_windows:
+        return few_windows.forward(sizes, weight, bias, x), Cache(chosen, sizes, params, x, None)
+    cache, bias = _arranged(chosen, sizes, params, x), np.zeros(len(weight), x.dtype) if bias is None else bias
+    return to_nchw(KERNELS[chosen].forward(sizes, cache.filters, bias, cache.maps)), cache
+
+
+def _backward(cache: Cache, dout: Array, needs_dx: bool = True) -> Grads:
+    algorithm, sizes, params, maps, filters = _arranged(*cache[:4]) if cache.filters is None else cache
+    dmaps, dfilters, dbias = KERNELS[algorithm].backward(sizes, filters, maps, to_hwnc(dout), needs_dx)
+    dweight = from_filters(sizes, dfilters, params["weight"].shape)
+    return Grads(to_nchw(dmaps), {"weight": dweight, "bias": dbias} if "bias" in params else {"weight": dweight})
+
+
+def _param_grads(cache: Cache, dout: Array) -> Params:
+    return _backward(cache, dout, needs_dx=False).params
+
+
+def functions(window: Window, groups: int, algorithm: Algorithm) -> Functions:
+    """The substitute for a convolution with these settings."""
+    limits = f"dilation 1, and a kernel of 1 to {winograd_plan.LONGEST_KERNEL} times the stride"
+    require(algorithm != "winograd" or winograd_plan.fits(window), f'algorithm="winograd" needs {limits}')
+    return Functions(partial(_forward, window, groups, algorithm), _backward, _param_grads)

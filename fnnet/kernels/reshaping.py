@@ -1,0 +1,25 @@
+"""Flatten, for maps that are stored as (H, W, N, C).
+
+Reordering large maps in two steps keeps each step within the cache. The gradient goes back in the order of the maps,
+because arithmetic between arrays of different orders is several times slower.
+"""
+
+import numpy as np
+
+from fnnet.core.op import Functions, Grads, Params
+from fnnet.core.shapes import Array, Shape
+from fnnet.kernels.layout import to_hwnc, to_nchw
+
+
+def _forward(params: Params, x: Array) -> tuple[Array, Shape]:
+    if x.ndim == 4 and x.shape[2] * x.shape[3] > 32 and x.strides[3] > x.strides[0]:
+        x = np.ascontiguousarray(x.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
+    return x.reshape(len(x), -1), x.shape
+
+
+def _backward(shape: Shape, dout: Array) -> Grads:
+    dx = dout.reshape(shape)
+    return Grads(to_nchw(to_hwnc(dx)) if len(shape) == 4 else dx)
+
+
+FLATTEN = Functions(_forward, _backward)

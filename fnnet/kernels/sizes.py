@@ -1,0 +1,33 @@
+"""The sizes of one convolution, and a way to cut a length into parts."""
+
+from typing import NamedTuple
+
+from fnnet.core.shapes import Shape
+from fnnet.core.windows import Window
+
+
+class Sizes(NamedTuple):
+    """The shapes are (H, W, N, C). `channels` counts all outputs, and `depth` the input channels of one group."""
+
+    window: Window
+    shape: Shape
+    out_shape: Shape
+    channels: int
+    groups: int
+    depth: int
+
+    @property
+    def filters_shape(self) -> Shape:
+        """The kernels read the weights as (kh * kw, O, C / groups): a matrix for each tap, or pixel of the window."""
+        return self.window.kernel[0] * self.window.kernel[1], self.channels, self.depth
+
+    @property
+    def patch(self) -> int:
+        """How many input values one output sums over."""
+        return self.window.kernel[0] * self.window.kernel[1] * self.depth
+
+
+def bands(count: int, most: int) -> list[slice]:
+    """Cuts `range(count)` into the fewest near-equal parts of at most `most` (but at least one) each."""
+    parts = -(-count // max(1, most))
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]

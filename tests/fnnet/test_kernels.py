@@ -1,0 +1,75 @@
+"""Each fast substitute equals its definition, in both directions, on any geometry."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fnnet as fn
+from tests.catalog import ROWS
+from tests.helpers import close, pairs
+
+shapes = st.tuples(st.integers(2, 5), st.integers(1, 6), st.integers(5, 12), st.integers(5, 12))
+
+
+def same(op, shape, levels=None):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=shape) if levels is None else generator.integers(-1, levels, shape).astype(float)
+    assert fn.plain(op).functions is not op.functions
+    fn.testing.check_same(op, fn.plain(op), x, tolerance=1e-9)
+
+
+@given(
+    pairs(1, 4), pairs(1, 3), pairs(0, 3), pairs(1, 2), st.integers(1, 3), st.sampled_from([1, 3, 17]),
+    st.sampled_from([1, 2, 19]), st.sampled_from([1, 9]), st.sampled_from(["auto", "direct"]), st.booleans(),
+)  # fmt: skip
+def test_convolution(kernel, stride, padding, dilation, groups, depth, outputs, batch, algorithm, bias):
+    geometry = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    same(
+        fn.conv2d(groups * outputs, kernel, **geometry, algorithm=algorithm, bias=bias), (batch, groups * depth, 8, 11)
+    )
+
+
+@given(pairs(1, 2), pairs(0, 3), pairs(0, 3), st.integers(1, 2), shapes)
+def test_winograd(stride, overlap, padding, groups, shape):
+    kernel = stride[0] + overlap[0], stride[1] + overlap[1]
+    op = fn.conv2d(4, kernel, stride=stride, padding=padding, groups=groups, algorithm="winograd")
+    same(op, (shape[0], groups * shape[1], *shape[2:]))
+
+
+@given(st.sampled_from([fn.max_pool, fn.avg_pool]), pairs(1, 4), pairs(1, 4), pairs(0, 3), shapes)
+def test_pools_with_ties(pool, kernel, stride, padding, shape):
+    same(pool(kernel, stride=stride, padding=(padding[0] % kernel[0], padding[1] % kernel[1])), shape, levels=2)
+
+
+@pytest.mark.parametrize(
+    "op", {op.kind: op for op, _ in ROWS if op.fast and op.kind != "conv2d"}.values(), ids=lambda op: op.kind
+)
+@given(shape=shapes)
+def test_the_others(op, shape):
+    same(op, shape)
+
+
+@pytest.mark.parametrize("form", [lambda op: op, fn.plain], ids=["fast", "plain"])
+@pytest.mark.parametrize("shape", [(64, 3, 28, 28), (500, 3)])
+def test_batch_norm_loses_no_digits_to_a_large_mean(form, shape):
+    op, x = form(fn.batch_norm()), np.full(shape, 1000.1, "f")
+    x[:, 1] += np.random.default_rng(0).normal(size=x[:, 1].shape)
+    out = op.forward(op.init(fn.key(0), shape[1:])[0], x, key=fn.key(0))[0]
+    assert np.abs(out[:, 0]).max() < 1e-4
+    close(out[:, 1], (x[:, 1] - x[:, 1].mean(dtype=float)) / x[:, 1].std(dtype=float), 1e-4)
+
+
+@pytest.mark.parametrize("form", [lambda op: op, fn.plain], ids=["fast", "plain"])
+def test_batch_norm_refuses_to_train_on_one_value_a_channel(form):
+    op = form(fn.batch_norm())
+    with pytest.raises(fn.LayerError, match="more than one value"):
+        op.forward(op.init(fn.key(0), (3, 1, 1))[0], np.ones((1, 3, 1, 1), "f"), key=fn.key(0))
+
+
+def test_a_plain_model_takes_the_same_step():
+    model, optimizer = fn.models.resnet(channels=(3, 4, 5)), fn.optim.sgd(0.1)
+    batch = np.random.default_rng(0).normal(size=(16, 1, 12, 12)), np.arange(16) % 10
+    start = fn.initial_state(fn.plain(model), optimizer, (1, 12, 12), seed=0, dtype=float)
+    ends = (fn.train_step(m, fn.softmax_cross_entropy(), optimizer)(start, batch) for m in (model, fn.plain(model)))
+    fn.trees.map_leaves(close, *(end.params for end in ends))
