@@ -6,7 +6,7 @@ from fnnet.combinators.chain import chain
 from fnnet.combinators.each import each
 from fnnet.combinators.parallel import parallel
 from fnnet.combinators.residual import residual
-from fnnet.core.combinator import combinator, plain
+from fnnet.core.combinator import combinator, frozen, plain
 from fnnet.core.errors import DivergedError, InputError, LayerError
 from fnnet.core.op import Grads, Op
 from fnnet.core.statistics import Moments
@@ -54,9 +54,9 @@ __all__ = [
     "Dataset", "DivergedError", "Grads", "InputError", "Key", "LayerError", "Moments", "Op", "Progress", "TrainState",
     "activations", "add", "affine", "apply", "avg_pool", "batch_norm", "batches", "branches", "center_crop", "chain",
     "color_noise", "combinator", "concat", "conv2d", "crop", "data", "dropout", "each", "elastic", "evaluate", "fit",
-    "flatten", "freeze", "gelu", "global_avg_pool", "identity", "init", "initial_state", "key", "leaky_relu",
-    "loss_and_grads", "lrn", "max_pool", "mean_squared_error", "metrics", "models", "multiply", "normalize", "optim",
-    "parallel", "plain", "predict", "random_affine", "random_crop", "random_mirror", "random_shift", "relu",
-    "residual", "resize", "schedules", "sigmoid", "softmax_cross_entropy", "summarize", "tanh", "testing",
-    "train_step", "trees", "walk",
+    "flatten", "freeze", "frozen", "gelu", "global_avg_pool", "identity", "init", "initial_state", "key",
+    "leaky_relu", "loss_and_grads", "lrn", "max_pool", "mean_squared_error", "metrics", "models", "multiply",
+    "normalize", "optim", "parallel", "plain", "predict", "random_affine", "random_crop", "random_mirror",
+    "random_shift", "relu", "residual", "resize", "schedules", "sigmoid", "softmax_cross_entropy", "summarize",
+    "tanh", "testing", "train_step", "trees", "walk",
 ]  # fmt: skip

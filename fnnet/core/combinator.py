@@ -137,7 +137,7 @@ def combinator(forward: Callable, backward: Callable, children: Mapping[str, Op]
 
 def with_children(op: Op, children: Tree) -> Op:
     """The same combinator around other ops."""
-    return _combined(op.route, dict(children), op.kind).but(constructor=op.constructor)
+    return _combined(op.route, dict(children), op.kind).but(constructor=op.constructor, is_frozen=op.is_frozen)
 
 
 @checked
@@ -146,3 +146,9 @@ def plain(model: Op) -> Op:
     if model.route:
         return with_children(model, valmap(plain, model.children))
     return model.but(functions=model.definition)
+
+
+@checked
+def frozen(op: Op) -> Op:
+    """The same op, always at inference and with params that do not learn. At a model's start it needs no backward."""
+    return op.but(is_frozen=True)

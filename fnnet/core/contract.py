@@ -29,7 +29,7 @@ class Cache(NamedTuple):
 
     saved: Any
     op: Any
-    params: Params
+    params: Params  # those that need a gradient
     x_type: Any
     out_type: Any
 
@@ -84,6 +84,7 @@ def forward(op: Any, params: Params, x: Any, *, key: Key | None = None) -> tuple
         first = arrays(x)[0] if op.route else _expect_batch(op, x)  # a combinator's children check, and have names
         if key is not None and not isinstance(key, Key):
             raise LayerError(f"expected a key such as fnnet.key(0), got {key!r}")
+        key, learned = (None, EMPTY) if op.is_frozen else (key, params)
         if op.expects:
             op.expects(params, x)
         result = op.functions.forward(params, x, key=key) if op.takes_key else op.functions.forward(params, x)
@@ -91,11 +92,11 @@ def forward(op: Any, params: Params, x: Any, *, key: Key | None = None) -> tuple
             raise ContractError(f"forward must return the pair (out, cache), but it gave {_shown(_type_of(result))}")
         out, saved = result
         if first is not x and not isinstance(out, tuple) and np.ndim(out) == 0:  # a loss, of (prediction, target)
-            return first.dtype.type(out), Cache(saved, op, params, _type_of(x[0]), None)
+            return first.dtype.type(out), Cache(saved, op, learned, _type_of(x[0]), None)
         out = _output(out, first)
     except LayerError as error:
         raise error.of(op.kind) from None
-    return out, Cache(saved, op, params, _type_of(x), _type_of(out))
+    return out, Cache(saved, op, learned, _type_of(x), _type_of(out))
 
 
 def _expect_dout(op: Any, cache: Cache, dout: Any) -> Any:
@@ -114,7 +115,9 @@ def _param_gradients(op: Any, params: Params, grads: Any) -> FrozenDict:
     """Each parameter has a gradient of its own shape and dtype, and there are no others."""
     if not isinstance(grads, Mapping):
         raise ContractError(f"backward must give dparams as a dict, but it gave {_shown(_type_of(grads))}", op.kind)
-    if op.route or not (params or grads):  # a combinator's children have checked theirs
+    if op.is_frozen or not (params or grads):
+        return EMPTY
+    if op.route:  # a combinator's children have checked theirs
         return FrozenDict(grads)
     params, grads = leaves(params), leaves(grads)
     for path in params | grads:

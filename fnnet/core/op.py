@@ -55,6 +55,7 @@ class Op:
     kind: str
     takes_key: bool
     takes_tuples: bool
+    is_frozen: bool
     settings: FrozenDict  # the arguments of its constructor
     constructor: Callable | None
     children: FrozenDict  # a combinator's ops, and how values pass through them
@@ -78,7 +79,8 @@ class Op:
         definition = Functions(forward, backward, param_grads)
         self._set(definition=definition, fast=fast, functions=fast or definition)
         self._set(initializer=init, tracker=track, expects=expects)
-        self._set(kind=kind, settings=settings, children=children, constructor=None, route=None, takes_tuples=True)
+        self._set(kind=kind, settings=settings, children=children, constructor=None, route=None)
+        self._set(takes_tuples=True, is_frozen=False)
 
     def _set(self, **fields: Any) -> None:
         vars(self).update({name: freeze(new) if isinstance(new, Mapping) else new for name, new in fields.items()})

@@ -43,6 +43,8 @@ def pooled(parts: Sequence[Moments]) -> Moments:
 def _with_moments(cache: Cache, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Cache]]:
     """The cache of each call that measured moments, with the place of its params."""
     op = cache.op
+    if op.is_frozen:
+        return
     if op.route:
         for name, inner in cache.saved:
             yield from _with_moments(inner, (*place, name) if op.route.nests else place)

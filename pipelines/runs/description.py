@@ -22,13 +22,14 @@ def has_constructor(op: fn.Op) -> bool:
 def describe(op: fn.Op) -> dict[str, Any]:
     """`kind`, and `settings` or `children`. An op that no constructor made is marked `custom`.
 
-    One that runs on its definition although it has a fast kernel is marked `plain`.
+    One that runs on its definition although it has a fast kernel is marked `plain`, and a frozen one `frozen`.
     """
     parts = {
         "settings": json.loads(json.dumps(dict(op.settings), default=_as_json)),
         "children": {name: describe(child) for name, child in op.children.items()},
         "custom": not has_constructor(op),
         "plain": op.fast is not None and op.functions != op.fast,
+        "frozen": op.is_frozen,
     }
     return {"kind": op.kind} | {name: part for name, part in parts.items() if part}
 
@@ -51,4 +52,5 @@ def rebuild(description: dict[str, Any]) -> fn.Op:
     op = getattr(fn, kind)(
         **settings, **{name: rebuild(child) for name, child in description.get("children", {}).items()}
     )
-    return fn.plain(op) if description.get("plain") else op
+    op = fn.plain(op) if description.get("plain") else op
+    return fn.frozen(op) if description.get("frozen") else op

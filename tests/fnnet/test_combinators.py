@@ -147,3 +147,12 @@ def test_values_that_do_not_fit_together_are_refused_for_any_number_of_images(op
 def test_a_users_op_may_have_the_kind_of_a_combinator():
     double = fn.Op(lambda params, x: (2 * x, None), lambda _, dout: fn.Grads(2 * dout), kind="chain")
     close(fn.apply(double, {}, X), 2 * X)
+
+
+def test_frozen_layers_run_at_inference_stay_as_they_are_and_at_the_start_get_no_backward():
+    no_backward = fn.Op(UNCHANGED.forward, lambda cache, dout: pytest.fail("it went back too far"))
+    base = fn.frozen(fn.chain(normed=NORMED, drop=fn.dropout(0.5), spy=no_backward))
+    model = fn.chain(base=base, fc=fn.affine(6), last=fn.frozen(NORMED))
+    start, end = fn.initial_state(model, SGD, (6,), seed=0, dtype=float).params, stepped(model, X).params
+    assert [name for name in start if bits(start[name]) != bits(end[name])] == ["fc"]
+    close(model.forward(start, X, key=fn.key(0))[0], fn.apply(model, start, X))
