@@ -29,7 +29,7 @@ def on_result(run: Run, scores: dict[str, Any]) -> list[str]:
 
 
 def _remedy(run: Run, share: float) -> str:
-    if run.(history[-1].train_error or 0) < (1 - share) / 2:
+    if (run.history[-1].train_error or 0) < (1 - share) / 2:
         return "the training images were learned, so check the labels, add images, or augment them with --shift 2"
     if run.stopped_early:
         return f"it stopped after {run.steps:,} steps, so try a new run with a higher --early-stopping, or none"
