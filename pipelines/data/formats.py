@@ -1,171 +1,212 @@
-"""Finds out what a path holds, and reads it into parts: "train", "validation", "test", or "all"."""
+"""Reads any source into its parts: it lists the files, has a plan made, and calls the reader for the plan's format."""
 
 import hashlib
-import math
-import re
-import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from toolz import groupby
+from toolz import groupby, valmap
 
 from fnnet import InputError
 from fnnet.core.shapes import Array, Shape
-from pipelines.data import idx
-from pipelines.data.arrays import Samples, same_count, samples
+from pipelines.data import cifar, columns, idx, named, npz, table
+from pipelines.data.account import Account, some
+from pipelines.data.arrays import Contents, Samples, arranged, joined, same_count
+from pipelines.data.folders import Item
+from pipelines.data.kinds import format_of, kinds_of
+from pipelines.data.names import counted, part_of
+from pipelines.data.pixels import on_one_scale
+from pipelines.data.plan import FEW_PICTURES, FORMATS, Plan, holds_labels, plan, set_name
 from pipelines.data.reading import Reading
-from pipelines.data.sources import Entry, blame, entries, file_entry, part_of, unpacked_size, within_limit, words
+from pipelines.data.sources import (
+    ARCHIVE,
+    Entry,
+    blame,
+    entries,
+    file_entry,
+    in_order,
+    members,
+    unpacked_size,
+    within_limit,
+)
 from pipelines.files import PathLike
 
-IDX_NAME = re.compile(r"[-._](idx\d?|ubyte)([-._]\w+)?( ?\(\d+\))?(\.gz)?$", re.IGNORECASE)
-MERGED = string.digits + string.ascii_uppercase + "abdefghnqrt"
-EMNIST = {
-    "balanced": MERGED, "bymerge": MERGED, "byclass": string.digits + string.ascii_uppercase + string.ascii_lowercase,
-    "digits": string.digits, "mnist": string.digits, "letters": string.ascii_uppercase,
-}  # fmt: skip
+__all__ = ["Contents", "format_of", "read"]
+
+Prepare = Callable[[Any], Array]
+TITLES = {"idx": "IDX", "csv": "CSV", "npz": "NumPy", "mat": "MATLAB", "parquet": "parquet", "cifar": "CIFAR"}
 
 
-class Contents(NamedTuple):
-    """`classes` names the integer labels, where the source says what they mean."""
-
-    parts: dict[str, Samples]
-    classes: tuple[str, ...] | None = None
-
-
-def format_of(entry: Entry) -> str | None:
-    """The format of a data file, by its name."""
-    if entry.suffix in (".csv", ".tsv"):
-        return "csv"
-    if entry.suffix in (".npz", ".npy"):
-        return "npz"
-    return "idx" if IDX_NAME.search(entry.name.name) else None
-
-
-def read(
-    path: PathLike, *, shape: Shape | None = None, prepare: Callable[[Any], Array] | None = None, **choices: Any
-) -> Contents:
-    """The parts that the source has; none is drawn. `choices` are the fields of `Reading`.
+def read(path: PathLike, *, shape: Shape | None = None, prepare: Prepare | None = None, **choices: Any) -> Contents:
+    """The parts that a file, folder, archive or named data set has; none is drawn. `choices` are `Reading`'s fields.
 
     Picture files are scaled and cut to `shape`, unless `prepare` turns each upright PIL picture into (C, H, W) pixels.
     """
-    path, reading = Path(path), Reading(**choices)
-    split, side = reading.split, reading.image_size
-    with entries(path) as files:
-        found = groupby(format_of, files)
-        if len(files) == 1 and files[0].suffix in (".txt", ".dat"):
-            found = {"csv": files}
-        if "idx" in found:
-            lone = path.is_file() and path.suffix.lower() != ".zip"
-            return _read_idx(_chosen(found["idx"] + (_labels_beside(path) if lone else []), split))
-        from pipelines.data import npz, pictures, table
-
-        shown = [entry for entry in found.get(None, []) if pictures.is_picture(entry)]
-        if len(shown) > 10 or (shown and not found.keys() & {"npz", "csv"}):
-            return Contents(pictures.read_folder(shown, side, shape, prepare))
-        if "npz" in found:
-            return Contents(*npz.read(_chosen(found["npz"], split)))
-        if "csv" in found:
-            tables = [entry for entry in found["csv"] if "submission" not in words(entry.name.name)] or found["csv"]
-            chosen = _by_part(_chosen(tables, split))
-            within_limit(sum(map(unpacked_size, chosen.values())))
-            return _as_emnist({part: table.read(entry) for part, entry in chosen.items()}, next(iter(chosen.values())))
-        with files[0].open() if len(files) == 1 else blame(str(path)):
-            raise InputError("it holds no data: expected IDX, CSV or .npz files, a zip, or folders of pictures")
+    return read_source(named.source_of(path), Account(Reading(**choices)), shape, prepare)[0]
 
 
-def _set_name(entry: Entry) -> str:
-    """What is left of a name without the words for part and role: "emnist-letters", or "" for MNIST's files."""
-    stem = re.sub(r"(\.(gz|csv|tsv|np[yz]))+$", "", entry.name.name.lower())
-    pieces = re.split(r"[-._ ]+", stem)
-    filler = r"x|y|imgs|images?|labels?|idx\d?|ubyte|byte|short|int|float|double|\(\d+\)"
-    return "-".join(piece for piece in pieces if part_of(piece) == "all" and not re.fullmatch(filler, piece))
+def read_source(source: str, account: Account, shape: Shape | None, prepare: Prepare | None) -> tuple[Contents, Plan]:
+    """As `read`, for a path or name that `named.source_of` has given, and with the plan."""
+    path, account = named.located(source, account)
+    with entries(path) as files, ExitStack() as stack:
+        kinds = _by_kind(files + _beside(path), account, stack)
+        chosen = plan(kinds, _tables(kinds, account), account.reading, account.is_strict)
+        account.notes += [_summary(chosen), *chosen.notes]
+        contents = _contents(chosen, account, shape, prepare)
+    classes = named.SETS[source].classes if source in named.SETS else None
+    return Contents(contents.parts, classes or contents.classes, tuple(account.notes)), chosen
 
 
-def _chosen(files: list[Entry], split: str | None) -> list[Entry]:
-    sets = groupby(_set_name, files)
-    if len({entry.name.parts[0] for entry in files if "raw" in entry.name.parts[1:]}) > 1:  # torchvision's root
-        sets = groupby(lambda entry: f"{entry.name.parts[0].lower()}-{_set_name(entry)}".strip("-"), files)
-    wanted = split.lower() if split else None
-    matches = [name for name in sets if name == wanted] or [n for n in sets if not wanted or n.endswith(f"-{wanted}")]
-    if len(matches) > 1:  # a stray file, such as a table of class names, is no data set
-        matches = [n for n in matches if any(part_of(str(entry.name)) == "train" for entry in sets[n])] or matches
-    if len(matches) != 1:
-        choices = ", ".join(name.removeprefix("emnist-") or "(unnamed)" for name in sorted(sets))
-        problem = f"it has no split {split}" if split else "it holds several data sets"
-        raise InputError(f"{problem}; choose with --split from: {choices}")
-    return list(sets[matches[0]])
-
-
-def _by_part(files: list[Entry]) -> dict[str, Entry]:
-    """One file for each part. Twins, such as a file and its .gz, must hold the same."""
-    chosen = {}
-    for part, twins in groupby(lambda entry: part_of(str(entry.name)), files).items():
-        chosen[part], *others = sorted(twins, key=lambda entry: -entry.size)
-        for other in others:
-            if not _same_content(chosen[part], other):
-                raise InputError(f"it is ambiguous which to use: {chosen[part].name} and {other.name} differ")
-    return chosen
-
-
-def _same_content(first: Entry, second: Entry) -> bool:
-    def digest(entry: Entry) -> bytes:
-        unpacked_size(entry)
-        with entry.open() as stream:
-            return hashlib.file_digest(stream, "sha256").digest()
-
-    return digest(first) == digest(second)
-
-
-def _labels_beside(path: Path) -> list[Entry]:
-    own = file_entry(path)
-    beside = (file_entry(other) for other in sorted(path.parent.iterdir()) if other.is_file() and other != path)
+def _beside(path: Path) -> list[Entry]:
+    """What a lone file needs from its folder: its labels if it is IDX, and the class names if it is CIFAR's."""
+    if path.is_dir() or format_of(own := file_entry(path)) not in ("idx", "cifar") or ARCHIVE.search(path.name):
+        return []
+    others = [file_entry(other) for other in sorted(path.parent.iterdir()) if other.is_file() and other != path]
+    if format_of(own) == "cifar":
+        return [other for other in others if other.route[-1].endswith((".meta.txt", "_label_names.txt"))]
     return [
-        entry
-        for entry in beside
-        if format_of(entry) == "idx" and _is_labels(entry)
-        if (_set_name(entry), part_of(entry.name.name)) == (_set_name(own), part_of(path.name))
+        other
+        for other in others
+        if format_of(other) == "idx" and holds_labels(other)
+        if (set_name(other), part_of(other.route[-1])) == (set_name(own), part_of(path.name))
     ]
 
 
-def _is_labels(entry: Entry) -> bool:
-    return bool(re.search(r"label|idx1", entry.name.name.lower()))
+def _by_kind(files: list[Entry], account: Account, stack: ExitStack) -> dict[str, list[Entry]]:
+    """The files of each kind. Archives among them are opened only if there is no other data."""
+    kinds = _grouped(files, account)
+    has_data = any(len(kinds.get(format, ())) > FEW_PICTURES * (format == "pictures") for format in FORMATS)
+    if has_data or "archive" not in kinds or not account.is_strict:
+        return kinds
+    archives = kinds.pop("archive")
+    within_limit(sum(archive.size for archive in archives if archive.is_packed))
+    inside = (member for a in archives for member in members(a, stack, (*a.route[:-1], ARCHIVE.sub("", a.route[-1]))))
+    return _grouped(in_order([*(file for own in kinds.values() for file in own), *in_order(inside)]), account)
 
 
-def _read_idx(files: list[Entry]) -> Contents:
-    images, labels = (_by_part([entry for entry in files if _is_labels(entry) == wanted]) for wanted in (False, True))
+def _grouped(files: list[Entry], account: Account) -> dict[str, list[Entry]]:
+    kinds: dict[str, list[Entry]] = {}
+    if account.reading.skip:
+        both = groupby(lambda file: account.skips(*file.route), files)
+        files, kinds = both.get(False, []), {"skipped": both.get(True, [])}
+    for file, kind in zip(files, kinds_of(files), strict=True):
+        kinds.setdefault(kind, []).append(file)
+    return kinds
+
+
+def _tables(kinds: dict[str, list[Entry]], account: Account) -> dict[Entry, list[list[str]]]:
+    """The cells of each table that may hold the labels of pictures. A text file that cannot be read is none."""
+    tables = {}
+    for file in kinds.get("table", ()) if "pictures" in kinds and account.is_strict else ():
+        with suppress(*[InputError] * (file.suffix not in (".csv", ".tsv"))):
+            tables[file] = table.cells(file)
+    return tables
+
+
+def _summary(chosen: Plan) -> str:
+    files = [item.file for item in chosen.items]
+    if chosen.format != "pictures":
+        return f"read as {TITLES[chosen.format]}: {some(files + list(chosen.tables), 8)}"
+    example = next((item for item in chosen.items if item.label is not None), None)
+    tables = f" with {some(chosen.tables)}" if chosen.tables else ""
+    part = f", in the {example.part} part" if example and example.part != "all" else ""
+    shown = f"; for example, {some([example.file])} is of class {example.label}{part}" if example else ""
+    return f"read {counted(len(files), 'picture')}{tables}{shown}"
+
+
+def _contents(chosen: Plan, account: Account, shape: Shape | None, prepare: Prepare | None) -> Contents:
+    decoded = []
+
+    def decode(files: Sequence[Entry]) -> Array:
+        from pipelines.data import picture_sets
+
+        decoded.append(files)
+        return picture_sets.decode(files, account, shape, prepare)
+
+    if chosen.format == "pictures":
+        contents = _read_pictures(chosen.items, decode)
+    elif chosen.format == "parquet":
+        from pipelines.data import parquet
+
+        contents = parquet.read(chosen, account, decode)
+    else:
+        readers = {"idx": _read_idx, "csv": _read_csv, "npz": npz.read, "mat": npz.read, "cifar": cifar.read}
+        contents = readers[chosen.format](chosen, account)
+    if decoded:
+        return contents
+    scaled = on_one_scale([part.images for part in contents.parts.values()], account)
+    parts = {name: part._replace(images=x) for (name, part), x in zip(contents.parts.items(), scaled, strict=True)}
+    return contents._replace(parts=parts)
+
+
+def _read_pictures(items: Sequence[Item], decode: Callable[[Sequence[Entry]], Array]) -> Contents:
+    by_part = groupby(lambda item: item.part, items)
+    images, parts = decode([item.file for own in by_part.values() for item in own]), {}
+    for part, own in by_part.items():
+        labels = None if own[0].label is None else np.array([item.label for item in own])
+        parts[part] = Samples(images[: len(own)], labels, np.array([item.file.route[-1] for item in own]))
+        images = images[len(own) :]
+    return Contents(parts)
+
+
+def _one_for_each_part(items: Sequence[Item], content: Callable[[Entry], bytes]) -> dict[str, Entry]:
+    """Twins, such as a file and its .gz, must have the same content."""
+    chosen = {}
+    for part, twins in groupby(lambda item: item.part, items).items():
+        chosen[part], *others = sorted((item.file for item in twins), key=lambda file: -file.size)
+        for other in (other for other in others if content(chosen[part]) != content(other)):
+            both = f"{some([chosen[part]])} and {some([other])}"
+            raise InputError(f"it is ambiguous which to use: {both} differ; leave one of them out with --skip")
+    return chosen
+
+
+def _digest(entry: Entry) -> bytes:
+    within_limit(unpacked_size(entry))
+    with entry.open() as stream:
+        return hashlib.file_digest(stream, "sha256").digest()
+
+
+def _read_csv(chosen: Plan, account: Account) -> Contents:
+    files = _one_for_each_part(chosen.items, _digest)
+    within_limit(sum(map(unpacked_size, files.values())))
+    label_files = {part_of("/".join(file.route)): file for file in chosen.tables}
+    pieces: dict[str, list[Samples]] = {}
+    for part, file in files.items():
+        for name, own in table.read(file, part, account).items():
+            if own.labels is None and name in label_files:
+                own = own._replace(labels=table.labels_in(label_files[name], len(own.images)))
+            pieces.setdefault(name, []).append(own)
+    return idx.as_emnist(valmap(joined, pieces), set_name(chosen.items[0].file))
+
+
+def _read_idx(chosen: Plan, account: Account) -> Contents:
+    def labels_in(file: Entry) -> Array:
+        """QMNIST has eight numbers for each image, of which the first is its class."""
+        labels = idx.read(file)
+        is_qmnist = labels.shape[1:] == (8,) and labels.max() > 1
+        if labels.ndim == 2 and (wanted := account.reading.label_column or "first" * is_qmnist):
+            return labels[:, columns.chosen([""] * labels.shape[1], wanted) or 0]
+        return labels
+
+    images = _one_for_each_part([item for item in chosen.items if not holds_labels(item.file)], _digest)
+    labels = _one_for_each_part(
+        [item for item in chosen.items if holds_labels(item.file)], lambda file: labels_in(file).astype(float).tobytes()
+    )
     for part in labels.keys() - images.keys():
         raise InputError(f"{labels[part].label}: there is no file of images for these labels")
     for part in images.keys() - labels.keys() if labels else ():
         raise InputError(f"{images[part].label}: there is no file of labels for these images")
-    headers = {entry.label: idx.describe(entry) for entry in (*images.values(), *labels.values())}
-    within_limit(sum(math.prod(shape) * dtype.itemsize for dtype, shape in headers.values()))
-    for part, entry in labels.items():
-        with blame(f"{images[part].label} and {entry.name.name}"):
-            same_count(headers[images[part].label][1][0], headers[entry.label][1][0])
+    headers = {file.label: idx.describe(file) for file in (*images.values(), *labels.values())}
+    within_limit(sum(prod(shape) * dtype.itemsize for dtype, shape in headers.values()))
+    for part, file in labels.items():
+        with blame(f"{images[part].label} and {file.route[-1]}"):
+            same_count(headers[images[part].label][1][0], headers[file.label][1][0])
     parts = {}
-    for part, entry in images.items():
-        arrays = idx.read(entry), idx.read(labels[part]) if labels else None
-        with blame(entry.label):
-            parts[part] = samples(*arrays)
-    return _as_emnist(parts, files[0])
-
-
-def _as_emnist(parts: dict[str, Samples], entry: Entry) -> Contents:
-    """EMNIST stores its images transposed, and numbers its letters from 1."""
-    family, _, split = _set_name(entry).partition("-")
-    if family != "emnist" or split not in EMNIST:
-        return Contents(parts)
-    first, classes = int(split == "letters"), tuple(EMNIST[split])
-
-    def from_zero(labels: Array) -> Array:
-        if labels.dtype.kind != "i" or labels.min() < first or labels.max() >= first + len(classes):
-            raise InputError(f"EMNIST {split} has labels from {first} to {first + len(classes) - 1}, but this does not")
-        return labels - first
-
-    upright = {
-        part: Samples(np.ascontiguousarray(images.mT), None if labels is None else from_zero(labels))
-        for part, (images, labels, _) in parts.items()
-    }
-    return Contents(upright, classes)
+    for part, file in images.items():
+        arrays = idx.read(file), labels_in(labels[part]) if labels else None
+        with blame(file.label):
+            parts[part] = arranged(*arrays, row_shape=account.reading.row_shape)
+    return idx.as_emnist(parts, set_name(chosen.items[0].file))

@@ -2,16 +2,23 @@
 
 import gzip
 import math
+import string
 from typing import Any
 
 import numpy as np
 
 from fnnet import InputError
 from fnnet.core.shapes import Array, Shape
+from pipelines.data.arrays import Contents, Samples
 from pipelines.data.sources import Entry, within_limit
 
 TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 CHUNK = 1 << 22
+MERGED = string.digits + string.ascii_uppercase + "abdefghnqrt"
+EMNIST = {
+    "balanced": MERGED, "bymerge": MERGED, "byclass": string.digits + string.ascii_uppercase + string.ascii_lowercase,
+    "digits": string.digits, "mnist": string.digits, "letters": string.ascii_uppercase,
+}  # fmt: skip
 
 
 def _header(stream: Any, size: int) -> tuple[np.dtype, Shape]:
@@ -50,3 +57,22 @@ def read(entry: Entry) -> Array:
         if stream.read(1):
             raise InputError(f"it holds more than its header promises, which is the shape {shape}")
     return raw.view(dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
+
+
+def as_emnist(parts: dict[str, Samples], set_name: str) -> Contents:
+    """EMNIST stores its images transposed, and numbers its letters from 1. Other data sets stay as they are."""
+    family, _, split = set_name.partition("-")
+    if family != "emnist" or (split := split.partition("-")[0]) not in EMNIST:
+        return Contents(parts)
+    first, classes = int(split == "letters"), tuple(EMNIST[split])
+
+    def from_zero(labels: Array) -> Array:
+        if labels.dtype.kind != "i" or labels.min() < first or labels.max() >= first + len(classes):
+            raise InputError(f"EMNIST {split} has labels from {first} to {first + len(classes) - 1}, but this does not")
+        return labels - first
+
+    upright = {
+        part: Samples(images.mT, None if labels is None else from_zero(labels), ids)
+        for part, (images, labels, ids) in parts.items()
+    }
+    return Contents(upright, classes)

@@ -1,33 +1,36 @@
 """A data set ready to train on: three parts and the names of the classes."""
 
 import hashlib
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fnnet import Dataset, InputError
+from fnnet import Dataset
 from fnnet.core.checks import checked, require
-from fnnet.core.shapes import Array, Shape
-from fnnet.data import split as hold_out
-from pipelines.data import formats
+from fnnet.core.shapes import Shape
+from pipelines.data import formats, named, splitting
+from pipelines.data.account import Account
+from pipelines.data.classes import as_value, class_indices, classes_of
+from pipelines.data.named import MNIST
+from pipelines.data.names import listed, printable
 from pipelines.data.reading import Reading
 from pipelines.data.sources import blame
 from pipelines.files import PathLike
 
-MNIST = Path(__file__).parent / "mnist"
-MOST_HELD_OUT = 10_000
+__all__ = ["MNIST", "Data", "Origin", "as_value", "assemble", "class_indices", "fingerprint", "load_data", "size"]
+
 MOST_CLASSES = 10_000
+APPLIES_TO = {"label_level": ("pictures",), "row_shape": ("idx", "csv", "npz", "mat", "parquet")}
 
 
 class Origin(NamedTuple):
     """All that is needed to read the same data again. No path means the embedded MNIST.
 
-    `rule` says how missing parts are drawn. Rule 2 keeps the copies of an image together; rule 1, of run format 1,
-    does not.
+    `path` is absolute, or the name of a data set. `rule` is 1 for the data of a run of format 1: there, copies of an
+    image may fall into different parts, and what is ambiguous is read as it was for that run.
     """
 
     path: str | None = None
@@ -47,14 +50,17 @@ class Origin(NamedTuple):
         return cls(path, seed, Reading(**choices), rule)
 
     def load(
-        self, path: PathLike | None = None, *, shape: Shape | None = None, prepare: Callable[[Any], Array] | None = None
+        self, path: PathLike | None = None, *, shape: Shape | None = None, prepare: formats.Prepare | None = None
     ) -> "Data":
         """The data, from where it was or else from `path`. `shape` and `prepare` are those of `formats.read`."""
-        origin = self if path is None else self._replace(path=str(Path(path).expanduser().absolute()))
-        source = Path(path or origin.path or MNIST).expanduser()
-        contents = formats.read(source, shape=shape, prepare=prepare, **asdict(self.reading))
-        with blame(str(source)):
-            return assemble(contents, origin)
+        source = self.path or "mnist" if path is None else named.source_of(path)
+        where = None if source == "mnist" else source if source in named.SETS else str(Path(source).absolute())
+        contents, plan = formats.read_source(source, Account(self.reading, self.rule > 1), shape, prepare)
+        with blame(source):
+            for name, kinds in APPLIES_TO.items():
+                is_idle = getattr(self.reading, name) and plan.format not in kinds
+                require(not is_idle, f"--{name.replace('_', '-')} does not apply to this kind of data")
+            return assemble(contents._replace(notes=()) if where is None else contents, self._replace(path=where))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +72,7 @@ class Data:
     test: Dataset
     classes: tuple[str, ...] = ()
     origin: Origin | None = None
-    note: str = ""
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name, part in self.parts.items():
@@ -91,7 +97,8 @@ class Data:
     def __str__(self) -> str:
         source = (self.origin.path or "MNIST") if self.origin else "data"
         counts = ", ".join(f"{len(part):,} {name}" for name, part in self.parts.items())
-        return f"{source}: {counts} images of {size(self.shape)} in {len(self.classes)} classes{self.note}"
+        head = f"{source}: {counts} images of {size(self.shape)} in {len(self.classes)} classes"
+        return "\n  ".join(map(printable, (head, f"classes: {listed(self.classes, 30)}", *self.notes)))
 
     def fingerprint(self) -> dict[str, str]:
         """A hash of each part's images and labels, in their order."""
@@ -113,7 +120,7 @@ def fingerprint(part: Dataset) -> str:
 
 @checked
 def load_data(path: PathLike | None = None, *, seed: int = 0, **choices: Any) -> Data:
-    """Reads the embedded MNIST, or any file, folder or archive that docs/data.md lists.
+    """Reads the embedded MNIST, or any file, folder, archive or named data set that docs/data.md lists.
 
     A missing test part is a seventh of the data, and a missing validation part a sixth of the rest, each drawn with
     `seed` and at most 10,000. `choices` are the fields of `Reading`, such as `split` and `image_size`.
@@ -123,51 +130,58 @@ def load_data(path: PathLike | None = None, *, seed: int = 0, **choices: Any) ->
 
 def assemble(contents: formats.Contents, origin: Origin) -> Data:
     """Names the classes, and draws the parts that are missing."""
+    account = Account(origin.reading, origin.rule > 1, list(contents.notes))
     labelled = {name: (images, labels) for name, (images, labels, _) in contents.parts.items() if labels is not None}
-    require(labelled, "it has no labels, so it can be predicted, but not trained on or scored")
-    classes = contents.classes or _classes([labels for _, labels in labelled.values()])
-    require(2 <= len(classes) <= MOST_CLASSES, f"expected 2 to {MOST_CLASSES:,} classes, but it has {len(classes):,}")
-    parts = {name: Dataset(x, class_indices(y, contents.classes, classes)) for name, (x, y) in labelled.items()}
-    mains: list[str] = [name for name in ("train", "all") if name in parts] or (
-        list(parts) if len(contents.parts) == 1 else []
+    how = "; pictures need a folder for each class, or a table of labels" * any(
+        "picture" in n for n in contents.notes[:1]
     )
+    require(labelled, f"it has no labels, so it can be predicted, but not trained on or scored{how}")
+    mains = [name for name in ("train", "all") if name in labelled] or list(labelled) * (len(contents.parts) == 1)
+    require("train" not in contents.parts or mains, "its train part has no labels")
     require(len(mains) == 1, f"it is ambiguous which part to train on, of: {', '.join(contents.parts)}")
-    train = parts.pop(mains[0])
-    require(len(train) >= 3, f"{len(train)} images are too few to split into training, validation and test")
-    note = "".join(f"; its {name} part has no labels and is left out" for name in contents.parts.keys() - labelled)
-    note += "" if "test" in parts else "; the test part is drawn from the rest"
-    for name, share in (("test", 7), ("validation", 6)):
-        if name not in parts:
-            train, parts[name] = hold_out(
-                train, min(MOST_HELD_OUT, max(1, len(train) // share)), seed=origin.seed, name=name
-            )
-    return Data(train, parts["validation"], parts["test"], classes, origin, note)
+    labelled = {"train": labelled.pop(mains[0]), **labelled}
+    classes = contents.classes or classes_of([labels for _, labels in labelled.values()], account)
+    count = f"expected 2 to {MOST_CLASSES:,} classes, but it has {len(classes):,} ({listed(classes)})"
+    require(2 <= len(classes) <= MOST_CLASSES, count)
+    parts = {name: Dataset(x, class_indices(y, contents.classes, classes)) for name, (x, y) in labelled.items()}
+    for name in (name for name, part in contents.parts.items() if part.labels is None):
+        account.note(f"its {name} part has no labels and is left out ({len(contents.parts[name].images):,} images)")
+    drawn = _drawn(parts, origin, account)
+    for name, part in drawn.items():
+        _check_classes(name, part, drawn["train"], classes, account, is_own=name in parts)
+    shown = tuple(map(printable, classes)) if account.is_strict else classes
+    return Data(drawn["train"], drawn["validation"], drawn["test"], shown, origin, tuple(account.notes))
 
 
-def as_value(name: str) -> Any:
-    """A class name as an int, if that is how it is spelled."""
-    return int(name) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) else name
-
-
-def _classes(labels: list[Array]) -> tuple[str, ...]:
-    """Small whole numbers stand for themselves, even if some never occur. All else is sorted."""
-    values = {as_value(str(value)) for part in labels for value in np.unique(part)}
-    if all(isinstance(value, int) and 0 <= value < 2 * len(values) + 10 for value in values):
-        return tuple(map(str, range(max(values) + 1)))
-    return tuple(map(str, sorted(values, key=lambda value: (isinstance(value, str), value))))
-
-
-def class_indices(labels: Array, own_names: Sequence[str] | None, classes: Sequence[str]) -> Array:
-    """Each label's place in `classes`, matched by name."""
-    values, inverse = np.unique(labels, return_inverse=True)
-    names = [str(value) for value in values]
-    if own_names and labels.dtype.kind in "iu":
-        for label in (values[0], values[-1]):
-            require(0 <= label < len(own_names), f"label {label} is out of range for {len(own_names)} class names")
-        names = [own_names[value] for value in values]
-    places = {name: index for index, name in enumerate(classes)}
-    for name in (name for name in names if name not in places):
-        raise InputError(
-            f"label {name} is not among the classes ({', '.join(classes[:12])}{', ...' * (len(classes) > 12)})"
+def _drawn(parts: dict[str, Dataset], origin: Origin, account: Account) -> dict[str, Dataset]:
+    """All three parts. The missing ones come out of the training part."""
+    parts, train = dict(parts), parts["train"]
+    missing = {name: share for name, share in (("test", 7), ("validation", 6)) if name not in parts}
+    groups = rows = np.arange(len(train))
+    if missing and origin.path is not None and origin.rule > 1:
+        groups = splitting.first_copies(train.images)
+        if copies := np.count_nonzero(groups != rows):
+            account.note(f"{copies:,} of the images are copies of others, and stay in one part with them")
+    for number, (name, share) in enumerate(missing.items()):
+        is_held = splitting.held_out(groups[rows], share, origin.seed, name, len(missing) - number)
+        parts[name], rows = train[rows[is_held]], rows[~is_held]
+    if missing and origin.path is not None:
+        account.note(
+            f"the {' and '.join(missing)} {'parts are' if len(missing) > 1 else 'part is'} drawn from the rest"
         )
-    return np.array([places[name] for name in names], np.int64)[inverse]
+    return parts | {"train": train[rows] if missing else train}
+
+
+def _check_classes(
+    name: str, part: Dataset, train: Dataset, classes: tuple[str, ...], account: Account, is_own: bool
+) -> None:
+    """A class without training images cannot be learned, so it may not decide a score."""
+    unseen = part.labels[~np.isin(part.labels, train.labels)]
+    if len(unseen):
+        names = listed(classes[label] for label in np.unique(unseen))
+        fact = (
+            f"{len(unseen):,} of the {len(part):,} {name} images are of classes that have no training image ({names})"
+        )
+        if is_own and len(unseen) > len(part) / 10:
+            account.doubt(f"{fact}; correct their labels, or leave their folder or file out with --skip")
+        account.note(f"{fact}, so they will count as mistakes")

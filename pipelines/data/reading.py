@@ -23,7 +23,8 @@ class Reading:
     label_level: int | None = _choice("N", "which level of folders names the classes; the outermost is 1")
     pixel_range: str | None = _choice("LOW:HIGH", "the stored values of black and white, as in 0:16")
     row_shape: str | None = _choice("SHAPE", "the order of a row of pixels, as in 28x28, 3x32x32 or 32x32x3")
-    skip: str | None = _choice("NAMES", "files or folders to leave out, as in extra,*.gif")
+    class_case: str | None = _choice("WHICH", "merge or keep classes whose names differ only in case, as cat and Cat")
+    skip: str | None = _choice("NAMES", "files, folders or columns to leave out, as in extra,*.gif")
 
     def __post_init__(self) -> None:
         for choice in fields(self):
@@ -33,3 +34,6 @@ class Reading:
             except TypeCheckError as error:
                 raise InputError(f"{flag} cannot be {value!r}: {error}") from None
             require(not isinstance(value, int) or value > 0, f"{flag} must be above 0, got {value}")
+        require(
+            self.class_case in (None, "merge", "keep"), f"--class-case must be merge or keep, not {self.class_case}"
+        )

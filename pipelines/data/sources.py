@@ -1,11 +1,17 @@
-"""The files behind a path, whether it is a file, a folder or a zip, and the limit on their size."""
+"""The files behind a path, whether it is a file, a folder or an archive, and the limits on their size."""
 
 import gzip
+import io
+import lzma
 import os
+import posixpath
 import re
+import tarfile
+import tempfile
+import threading
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
@@ -13,28 +19,34 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
 from fnnet import InputError
+from fnnet.core.checks import require
+from pipelines.data.names import printable
 
 LIMIT = 4 << 30  # unpacked bytes
 MOST_FILES = 2_000_000
-PARTS = {
-    "train": "train", "training": "train",
-    "val": "validation", "valid": "validation", "validation": "validation", "dev": "validation",
-    "test": "test", "testing": "test", "t10k": "test",
-}  # fmt: skip
+ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+Route = tuple[str, ...]
 
 
 class Entry(NamedTuple):
-    """A file. `name` is relative to the path that the user gave, and `label` is what messages call it."""
+    """A file. `route` leads to it from the path that the user gave, and `label` is what messages call it."""
 
-    name: PurePosixPath
+    route: Route
     label: str
     size: int
     raw: Callable[[], IO[bytes]]
+    is_packed: bool = False
+
+    @property
+    def name(self) -> PurePosixPath:
+        """The route as a relative path."""
+        return PurePosixPath(*self.route)
 
     @property
     def suffix(self) -> str:
         """In lower case, and without any .gz."""
-        return PurePosixPath(self.name.name.lower().removesuffix(".gz")).suffix
+        _, dot, end = self.route[-1].lower().removesuffix(".gz").rpartition(".")
+        return dot and dot + end
 
     @contextmanager
     def open(self) -> Iterator[Any]:
@@ -44,6 +56,8 @@ class Entry(NamedTuple):
             stream.seek(0)
             if start.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
                 raise InputError("it is a web page, not data; the download failed")
+            if start.startswith(b"version https://git-lfs"):
+                raise InputError("it only points to the data; fetch the data with: git lfs pull")
             yield gzip.GzipFile(fileobj=stream) if start.startswith(b"\x1f\x8b") else stream
 
 
@@ -53,12 +67,14 @@ def blame(label: str) -> Iterator[None]:
     try:
         yield
     except EOFError:
-        raise InputError(f"{label}: the file is cut off") from None
-    except (zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
-        raise InputError(f"{label}: the archive is damaged or cut off ({error})") from None
+        raise InputError(printable(f"{label}: the file is cut off")) from None
+    except (zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError) as error:
+        raise InputError(printable(f"{label}: the archive is damaged or cut off ({error})")) from None
     except (OSError, ValueError, RuntimeError) as error:
-        cause = getattr(error, "strerror", None) or str(error)
-        raise InputError(cause if cause.startswith(label) else f"{label}: {cause}") from None
+        cause, label = printable(getattr(error, "strerror", None) or str(error).strip()), printable(label)
+        raise InputError(
+            cause if cause.startswith((f"{label}:", f"{label}/", f"{label}\\")) else f"{label}: {cause}"
+        ) from None
 
 
 def within_limit(size: int) -> None:
@@ -67,69 +83,131 @@ def within_limit(size: int) -> None:
         raise InputError(f"it would unpack to {size / 2**30:,.1f} GiB, and the limit is {LIMIT >> 30} GiB")
 
 
+def _chunks(stream: Any, packed_size: int) -> Iterator[bytes]:
+    """The content of a compressed stream. This gives up early on what unpacks as no real data does."""
+    size = 0
+    while chunk := stream.read(1 << 22):
+        within_limit(size := size + len(chunk))
+        if size > max(1 << 28, 100 * packed_size):
+            raise InputError("it unpacks to over 256 MiB and over 100 times its size, which is past the limit")
+        yield chunk
+
+
 def unpacked_size(entry: Entry) -> int:
-    """Counts without keeping anything, and gives up early on what unpacks as no real data does."""
+    """Counts the bytes without keeping them."""
     with entry.open() as stream:
-        size = 0 if isinstance(stream, gzip.GzipFile) else entry.size
-        while isinstance(stream, gzip.GzipFile) and (chunk := stream.read(1 << 22)):
-            size += len(chunk)
-            within_limit(size)
-            if size > max(1 << 28, 100 * entry.size):
-                raise InputError("it unpacks to over 256 MiB and over 100 times its size, which is past the limit")
-        return size
+        return sum(map(len, _chunks(stream, entry.size))) if isinstance(stream, gzip.GzipFile) else entry.size
 
 
-def words(name: str) -> list[str]:
-    """The words of a file or array name, in lower case."""
-    return re.findall(r"t10k|[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
-def part_of(name: str) -> str:
-    """ "train", "validation" or "test", as the last such word in the name says; else "all"."""
-    return next((PARTS[word] for word in reversed(words(name)) if word in PARTS), "all")
-
-
-def file_entry(path: Path, name: str | None = None) -> Entry:
+def file_entry(path: Path) -> Entry:
     """A file on disk."""
-    size = path.stat().st_size if path.exists() else 0
-    return Entry(PurePosixPath(name or path.name), str(path), size, lambda: path.open("rb"))
+    return Entry((path.name,), str(path), path.stat().st_size, partial(open, path, "rb"))
 
 
 def _is_clutter(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
-def _in_folder(root: Path) -> Iterator[Entry]:
-    seen = set()
-    for folder, folders, files in os.walk(root, followlinks=True):
-        seen.add(os.path.realpath(folder))
-        folders[:] = [n for n in folders if not _is_clutter(n) and os.path.realpath(Path(folder, n)) not in seen]
-        inside = Path(folder).relative_to(root).as_posix()
-        yield from (file_entry(Path(folder, name), f"{inside}/{name}") for name in files if not _is_clutter(name))
+def _in_folder(folder: str, route: Route, above: frozenset[str]) -> Iterator[Entry]:
+    """Links are followed, except those that lead back to a folder above them."""
+    if (real := os.path.realpath(folder)) in above:
+        return
+    with blame(folder), os.scandir(folder) as listing:
+        children = [child for child in listing if not _is_clutter(child.name)]
+    for child in children:
+        if child.is_dir():
+            yield from _in_folder(child.path, (*route, child.name), above | {real})
+        elif child.is_file() or child.is_symlink():
+            size = child.stat().st_size if child.is_file() else 0
+            yield Entry((*route, child.name), child.path, size, partial(open, child.path, "rb"))
 
 
-def _in_zip(path: Path, archive: zipfile.ZipFile) -> Iterator[Entry]:
-    within_limit(sum(info.file_size for info in archive.infolist()))
+def _in_zip(stream: Any) -> Iterator[tuple[str, int, Callable[[], IO[bytes]]]]:
+    archive = zipfile.ZipFile(stream)
     for info in archive.infolist():
-        name = PurePosixPath(info.filename.replace("\\", "/"))
-        if not info.is_dir() and not any(map(_is_clutter, name.parts)):
-            yield Entry(name, f"{path}/{name}", info.file_size, partial(archive.open, info))
+        if not info.filename.endswith(("/", "\\")):
+            yield info.filename, info.file_size, partial(archive.open, info)
+
+
+def _in_tar(stream: Any) -> Iterator[tuple[str, int, Callable[[], IO[bytes]]]]:
+    """The members of a plain tar. A link stands for the member that it points to, and never for a file outside."""
+    archive, lock, files, links = tarfile.TarFile(fileobj=stream), threading.Lock(), {}, []
+
+    def content(info: tarfile.TarInfo | None) -> Any:
+        if info is None:
+            raise InputError("it is a link to a file that the archive does not hold")
+        if info.size > 1 << 27 or info.issparse():  # too large for a picture, so only one thread reads it
+            return archive.extractfile(info)
+        with lock:
+            stream.seek(info.offset_data)
+            return io.BytesIO(stream.read(info.size))
+
+    for info in islice(archive, MOST_FILES + 1):
+        if info.isfile():
+            files[posixpath.normpath(info.name)] = info
+        elif info.issym() or info.islnk():
+            links.append(info)
+    _few_enough(len(archive.members))  # type: ignore[attr-defined]
+    stream.seek(archive.offset)
+    if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile takes a bad header for the end
+        raise tarfile.ReadError("it has no proper end")
+    yield from ((name, info.size, partial(content, info)) for name, info in files.items())
+    for link in links:
+        target = files.get(
+            posixpath.normpath(posixpath.join(posixpath.dirname(link.name) * link.issym(), link.linkname))
+        )
+        yield link.name, target.size if target else 0, partial(content, target)
+
+
+def _seekable_tar(stream: Any, size: int, stack: ExitStack) -> Any:
+    """A compressed tar is unpacked once, into a temporary file, because its members are read in any order."""
+    import bz2
+
+    start = stream.read(6)
+    stream.seek(0)
+    unpackers: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+    for unpacker in (unpacker for magic, unpacker in unpackers.items() if start.startswith(magic)):
+        within_limit(size)
+        packed, stream = unpacker(stream), stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        stream.writelines(_chunks(packed, size))
+        stream.seek(0)
+    return stream
+
+
+def members(archive: Entry, stack: ExitStack, route: Route = ()) -> Iterator[Entry]:
+    """The files in a zip or tar archive, below `route`. They can be read until `stack` closes."""
+    with archive.open():
+        stream = stack.enter_context(archive.raw())
+        found = _in_zip(stream) if archive.suffix == ".zip" else _in_tar(_seekable_tar(stream, archive.size, stack))
+        for name, size, raw in found:
+            inside = [step for step in name.replace("\\", "/").split("/") if step not in ("", ".", "..")]
+            if inside and not any(map(_is_clutter, inside)):
+                yield Entry((*route, *inside), f"{archive.label}/{'/'.join(inside)}", size, raw, True)
+
+
+def _few_enough(count: int) -> None:
+    require(count <= MOST_FILES, f"it holds more than the limit of {MOST_FILES:,} files")
+
+
+def in_order(listing: Iterable[Entry]) -> list[Entry]:
+    """Sorted by name, and without the folders of runs and studies, which are never data."""
+    files = list(islice(listing, MOST_FILES + 1))
+    _few_enough(len(files))
+    records = {file.route[:-1] for file in files if file.route[-1] == "run.json"}
+    weights = {file.route[:-1] for file in files if file.route[-1].endswith(".safetensors")}
+    trials = (file.route for file in files if file.route[-2:-1] == ("trials",))
+    studies = {route[:-2] for route in trials if re.fullmatch(r"[0-9a-f]{16,}\.json", route[-1])}
+    if ours := records & weights | studies:
+        files = [file for file in files if not any(file.route[:depth] in ours for depth in range(len(file.route)))]
+    return sorted(files, key=lambda file: file.route)
 
 
 @contextmanager
 def entries(path: Path) -> Iterator[list[Entry]]:
     """The files behind `path`, sorted by name, without hidden ones."""
     with ExitStack() as stack, blame(str(path)):
-        if not path.exists():
-            raise InputError("no such file or folder")
+        require(path.exists(), "no such file or folder")
         if path.is_dir():
-            listing = _in_folder(path)
-        elif path.suffix.lower() == ".zip":
-            with file_entry(path).open():
-                listing = _in_zip(path, stack.enter_context(zipfile.ZipFile(path)))
+            yield in_order(_in_folder(str(path), (), frozenset()))
         else:
-            listing = iter([file_entry(path)])
-        found = list(islice(listing, MOST_FILES + 1))
-        if len(found) > MOST_FILES:
-            raise InputError(f"it holds more than the limit of {MOST_FILES:,} files")
-        yield sorted(found, key=lambda entry: entry.name.parts)
+            yield in_order(members(file_entry(path), stack) if ARCHIVE.search(path.name) else [file_entry(path)])

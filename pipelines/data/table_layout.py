@@ -1,34 +1,44 @@
-"""Works out, from the first lines of a CSV file, what its rows and columns are."""
+"""Works out, from the first lines of a table of pixels, what its rows and columns are."""
 
 import csv
+import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fnnet import InputError
-from pipelines.data.arrays import square_side
+from fnnet.core.checks import require
+from fnnet.core.shapes import Shape
+from pipelines.data import columns
+from pipelines.data.account import Account
+from pipelines.data.arrays import row_sizes, square_side
+from pipelines.data.names import listed, words
 
 SAMPLE = 40  # lines
-LABEL_NAMES = {"label", "labels", "class", "target", "y", "digit", "category", "character"}
-INDEX_NAMES = {"", "id", "imageid", "index", "unnamed0"}
+ACROSS, DOWN = {"x", "c", "col", "column", "w"}, {"y", "r", "row", "h"}
+COLOURS = {"r": 0, "g": 1, "b": 2, "red": 0, "green": 1, "blue": 2}
 
 
 class Layout(NamedTuple):
-    """`roles` has "pixel", "label" or "skip" for each column. `order` sorts the pixel columns by their names."""
+    """`roles` has "pixel", "label", "id", "part" or "skip" for each column.
 
-    separator: str | None
-    first_row: int
-    is_named: bool
+    `order` sorts the pixel columns by their names, and `shape` is an image's, if those names give it.
+    """
+
     roles: list[str]
     order: list[int]
+    shape: Shape | None = None
+    header: Sequence[str] = ()  # empty if no names tell the columns apart
+    first_row: int = 0
 
 
-def separator_of(lines: list[str]) -> str | None:
+def separator_of(lines: list[str], least: int = 3) -> str | None:
     """The mark that most lines have; None means spaces. A comma yields to the others, as it may be a decimal mark."""
     counts = {mark: [line.count(mark) for line in lines] or [0] for mark in "\t;|,"}
-    return next((mark for typical in (np.median, np.max) for mark in counts if typical(counts[mark]) >= 3), None)
+    return next((mark for typical in (np.median, np.max) for mark in counts if typical(counts[mark]) >= least), None)
 
 
 def cells_of(line: str, separator: str | None) -> list[str]:
@@ -48,20 +58,30 @@ def number_in(cell: str) -> float | None:
         return None
 
 
-def layout_of(lines: list[str], separator: str | None) -> Layout:
+def layout_of(lines: list[str], separator: str | None, account: Account) -> Layout:
     """`lines` are the first that are not empty."""
     rows = [cells_of(line, separator) for line in lines]
     first, header = _first_row(rows)
-    named = _named_roles(header) if header else []
-    roles = named or _unnamed_roles(rows[first:])
-    pixels = [index for index, role in enumerate(roles) if role == "pixel"]
-    if not square_side(len(pixels)):
-        raise InputError(
-            f"of its {len(roles)} columns, {len(pixels)} seem to be pixels, which make no square grey image "
-            "(28×28 has 784); use .npz for other shapes"
-        )
-    numbers = [list(map(int, re.findall(r"\d+", header[index]))) if named else [] for index in pixels]
-    return Layout(separator, first, bool(named), roles, sorted(range(len(pixels)), key=numbers.__getitem__))
+    width = len(header) or Counter(map(len, rows[first:])).most_common(1)[0][0]
+    cells = [[row[index] for row in rows[first:] if index < len(row)] for index in range(width)]
+    layout = (named_layout(header, cells, account) if header else None) or _unnamed_layout(cells, account)
+    pixels = layout.roles.count("pixel")
+    require(
+        layout.shape or _is_image(pixels, account),
+        f"of its {len(layout.roles)} columns, {pixels} seem to be pixels, which make no square image (28×28 has 784); "
+        "give their height and width with --row-shape, or name the label's column with --label-column",
+    )
+    return layout._replace(first_row=first)
+
+
+def _is_image(pixels: int, account: Account) -> bool:
+    if account.reading.row_shape:
+        return pixels == math.prod(row_sizes(account.reading.row_shape))
+    return bool(square_side(pixels) or square_side(pixels / 3))
+
+
+def _is_image_and_label(count: int, account: Account) -> bool:
+    return _is_image(count - 1, account) and bool(account.reading.row_shape or not square_side(count))
 
 
 def _first_row(rows: list[list[str]]) -> tuple[int, list[str]]:
@@ -78,26 +98,70 @@ def _first_row(rows: list[list[str]]) -> tuple[int, list[str]]:
     raise InputError("it holds no rows of pixels")
 
 
-def _named_roles(header: list[str]) -> list[str]:
-    """Pixels are the columns whose names are alike but for their numbers. Empty, if the names leave the label open."""
-    names = [re.sub(r"[^a-z0-9]", "", name.lower()) for name in header]
+def other_roles(
+    header: Sequence[str], cells: Sequence[Sequence[str]], others: list[int], account: Account
+) -> list[str]:
+    """The roles of the `others`, which are the columns that hold no pixels. `cells` has each column's first cells."""
+    others = [index for index in others if not account.skips(header[index])]
+    wanted = columns.chosen(header, account.reading.label_column) if account.reading.label_column else None
+    part = next((at for at in others if at != wanted and columns.names_parts(header[at], cells[at])), None)
+    found = {columns.id_among(header): "id", part: "part"}
+    found[columns.label_among(header, [index for index in others if index != part], account)] = "label"
+    if unused := [
+        header[at] for at in others if at not in found and columns.plain(header[at]) not in columns.ROW_NUMBERS
+    ]:
+        account.note(f"left out these columns: {listed(unused)}")
+    return [found.get(index, "skip") for index in range(len(header))]
+
+
+def named_layout(header: Sequence[str], cells: Sequence[Sequence[str]], account: Account) -> Layout | None:
+    """Pixels are the columns whose names are alike but for their numbers. None, if the names leave the label open."""
+    names = [columns.plain(name) for name in header]
     forms = [re.sub(r"\d+", "0", name) for name in names]
-    usual, count = Counter(forms).most_common(1)[0]
-    rest = [index for index, name in enumerate(names) if name not in INDEX_NAMES | LABEL_NAMES]
-    pixels = {index for index in rest if forms[index] == usual or count < len(rest) / 2}
-    labels = [i for i, name in enumerate(names) if name in LABEL_NAMES] or [i for i in rest if i not in pixels]
-    if len(labels) > 1:
-        raise InputError(f"it is ambiguous which column is the label: {' or '.join(header[i] for i in labels[:5])}")
-    if not labels and square_side(len(pixels) - 1):
-        return []
-    return ["label" if index in labels else "pixel" if index in pixels else "skip" for index in range(len(names))]
+    counts, known = Counter(forms), columns.LABELS | columns.IDS | columns.ROW_NUMBERS | columns.SPLITS
+    wanted = columns.chosen(header, account.reading.label_column) if account.reading.label_column else None
+    rest = [at for at, name in enumerate(names) if name not in known and at != wanted and not account.skips(header[at])]
+    most = max(counts.values())
+    pixels = [at for at in rest if 2 * counts[forms[at]] > most or 4 * most < len(rest)]
+    roles = other_roles(header, cells, sorted(set(range(len(header))) - set(pixels)), account)
+    if "label" not in roles and not account.reading.label_column and _is_image_and_label(len(pixels), account):
+        return None
+    for index in pixels:
+        roles[index] = "pixel"
+    places, is_grid = _places([header[index] for index in pixels])
+    shape = tuple(len(set(axis)) for axis in zip(*places, strict=True))
+    is_known = is_grid and math.prod(shape) == len(set(places)) == len(pixels) and not account.reading.row_shape
+    if is_known and len(shape) == 2 and len({*forms[pixels[0] : pixels[-1] + 1]}) >= 3 == shape[0]:  # colour, number
+        side = square_side(shape[1])
+        shape, is_known = (3, side or 0, side or 0), bool(side)
+    return Layout(roles, sorted(range(len(pixels)), key=places.__getitem__), shape if is_known else None, header)
 
 
-def _unnamed_roles(rows: list[list[str]]) -> list[str]:
-    """One column more than a square is the label: the first, unless the last holds words."""
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    columns = [[row[index] for row in rows if index < len(row)] for index in range(width)]
-    roles = ["pixel" if any(column) else "skip" for column in columns]
-    if square_side(roles.count("pixel") - 1):
-        roles[-1 if all(number_in(cell) is None for cell in columns[-1]) else roles.index("pixel")] = "label"
-    return roles
+def _places(names: list[str]) -> tuple[list[tuple[int, ...]], bool]:
+    """Each pixel's place, as (colour, row, column) as far as its name says, and whether the names give the axes."""
+    places = [tuple(map(int, re.findall(r"\d+", name))) for name in names]
+    letters = [words(before)[-1:] for before in re.split(r"\d+", names[0])[:-1]] if names else []
+    if len(letters) == 2 and ACROSS & {*letters[0]} and DOWN & {*letters[1]}:
+        places = [place[::-1] for place in places]
+    colours = [next((COLOURS[word] for word in words(name) if word in COLOURS), None) for name in names]
+    if set(colours) == {0, 1, 2}:
+        places = [(colour or 0, *place) for colour, place in zip(colours, places, strict=True)]
+    elif len({re.sub(r"\d+", "0", name.lower()) for name in names}) == 3 and len(set(places)) < len(places):
+        return [(index,) for index in range(len(names))], False  # three channels, in the order of the file
+    sizes = set(map(len, places))
+    return places, sizes == {2} or (sizes == {3} and set(colours) == {0, 1, 2})
+
+
+def _unnamed_layout(cells: list[list[str]], account: Account) -> Layout:
+    """One column more than an image is the label: the first, unless only the last can be one."""
+    roles = ["pixel" if any(column) else "skip" for column in cells]
+    filled = [index for index, role in enumerate(roles) if role == "pixel"]
+    if account.reading.label_column:
+        if (wanted := columns.chosen([""] * len(filled), account.reading.label_column)) is not None:
+            roles[filled[wanted]] = "label"
+    elif _is_image_and_label(len(filled), account):
+        first, last = ([number_in(cell) for cell in cells[filled[end]]] for end in (0, -1))
+        has_fractions = [any(n is not None and not n.is_integer() for n in numbers) for numbers in (first, last)]
+        is_last = all(number is None for number in last) or has_fractions == [True, False]
+        roles[filled[-1 if is_last else 0]] = "label"
+    return Layout(roles, list(range(roles.count("pixel"))))

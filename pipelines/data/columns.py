@@ -1,0 +1,77 @@
+"""What the columns of any table mean: which holds the labels, the ids, or the part that each row belongs to."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from fnnet import InputError
+from pipelines.data.account import Account
+from pipelines.data.names import listed, part_of, words
+
+LABELS = {"label", "labels", "class", "target", "y", "digit", "category", "character"}
+IDS = {"id", "imageid", "imgid", "rowid", "sampleid", "filename", "file", "path", "filepath", "index"}
+ROW_NUMBERS = {"", "unnamed0", "indexlevel0"}
+SPLITS = {"split", "subset", "partition", "usage"}
+TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+
+
+def plain(name: str) -> str:
+    """A column's name in lower case, with letters and digits only."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def chosen(header: Sequence[str], wanted: str) -> int | None:
+    """The column that `--label-column` names."""
+    names = [plain(name) for name in header]
+    places = {"none": None, "first": 0, "last": len(header) - 1} | {str(n + 1): n for n in range(len(header))}
+    if plain(wanted) in names and not (wanted.isdigit() and wanted in places):
+        return names.index(plain(wanted))
+    if wanted.lower() not in places:
+        known = listed(filter(None, header), 8) or f"numbered 1 to {len(header)}"
+        raise InputError(f"--label-column {wanted}: there is no such column; the columns are {known}")
+    return places[wanted.lower()]
+
+
+def label_among(header: Sequence[str], others: Sequence[int], account: Account) -> int | None:
+    """The column of labels: the one that the user chose, the one named like it, or the only one of the `others`."""
+    if account.reading.label_column:
+        return chosen(header, account.reading.label_column)
+    named = [index for index, name in enumerate(header) if plain(name) in LABELS and not account.skips(name)]
+    found = named or [index for index in others if plain(header[index]) not in IDS | ROW_NUMBERS]
+    if len(found) > 1:
+        choices = listed((header[index] or index + 1 for index in found), 12)
+        raise InputError(f"it is ambiguous which column is the label; choose with --label-column from: {choices}")
+    return found[0] if found else None
+
+
+def id_among(header: Sequence[str]) -> int | None:
+    """The column of ids."""
+    found = [index for index, name in enumerate(header) if plain(name) in IDS]
+    return min(found, key=lambda index: not plain(header[index]).endswith("id"), default=None)
+
+
+def names_parts(name: str, cells: Iterable[object]) -> bool:
+    """Whether a column says which part each row is in: by its name, or by its first cells."""
+    values = {str(cell).strip().lower() for cell in cells}
+    if plain(name) in LABELS | IDS or not values:
+        return False
+    is_yes_or_no = part_of(name) != "all" and len(words(name)) <= 2 and values <= TRUTH.keys()  # as is_valid
+    return (
+        plain(name) in SPLITS
+        or is_yes_or_no
+        or all(part_of(v) != "all" and not re.search(r"[/\\.\d]", v) for v in values)
+    )
+
+
+def parts_in(name: str, cells: Iterable[object], account: Account) -> list[str]:
+    """The part of each row."""
+    texts = [str(cell).strip('" ') for cell in cells]
+    parts = {text: part_of(text) for text in set(texts)}
+    if (own := part_of(name)) != "all" and all(text.lower() in TRUTH for text in parts):
+        parts = {text: own if TRUTH[text.lower()] else "test" if own == "train" else "train" for text in parts}
+    if odd := sorted(repr(text) for text, part in parts.items() if part == "all"):
+        account.doubt(
+            f"its column {name} holds {listed(odd)}, where train, validation or test is expected; "
+            f'correct that, or ignore the column with --skip "{name}"'
+        )
+        return ["all"] * len(texts)
+    return [parts[text] for text in texts]

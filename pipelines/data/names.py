@@ -1,0 +1,53 @@
+"""What the names of files, folders, columns and classes say, and how to show them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+PARTS = {
+    "train": "train", "training": "train",
+    "val": "validation", "valid": "validation", "validation": "validation", "dev": "validation",
+    "test": "test", "testing": "test", "t10k": "test",
+}  # fmt: skip
+FILLERS = {"set", "data", "dataset", "split", "image", "images", "img", "imgs", "label", "labels", "features", "x", "y"}
+JOINED = re.compile(f"({'|'.join(PARTS)})({'|'.join(FILLERS)})")  # as in "trainset"
+
+
+def words(name: str) -> list[str]:
+    """The words of a name, in lower case."""
+    found = re.findall(r"t10k|[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return [piece for word in found for piece in (both.groups() if (both := JOINED.fullmatch(word)) else [word])]
+
+
+def part_of(name: str) -> str:
+    """The part that the name's last such word says: "train", "validation" or "test". Without one, it is "all"."""
+    return next((PARTS[word] for word in reversed(words(name)) if word in PARTS), "all")
+
+
+def subject(name: str) -> str:
+    """What a name says besides part, role and numbers: "greek" for `greek_train_set_100`."""
+    return "-".join(word for word in words(name) if word not in PARTS and word not in FILLERS)
+
+
+def printable(text: str) -> str:
+    """The text, with control characters and bytes that are not UTF-8 written as escapes, such as `\\n`."""
+    text = re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:02x}", text)
+    unsafe = "[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+    return re.sub(unsafe, lambda sign: sign[0].encode("unicode_escape").decode(), text)
+
+
+def loosely(name: str) -> str:
+    """The same text for names that differ only in case, Unicode form, outer spaces or leading zeros."""
+    name = unicodedata.normalize("NFC", printable(name)).strip().casefold()
+    return (name.lstrip("0") or "0") if name.isdigit() else name
+
+
+def listed(names: Iterable[object], most: int = 5) -> str:
+    """The first names, and how many more there are."""
+    texts = [printable(str(name)) for name in names]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 file" and "2 files"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
