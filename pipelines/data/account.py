@@ -17,7 +17,7 @@ class Account:
     The data of a run of format 1 is read without `is_strict`: each doubt is then settled as it was for that run.
     """
 
-    reading: Reading = Reading()
+    reading: Reading = field(default_factory=Reading)
     is_strict: bool = True
     notes: list[str] = field(default_factory=list)
 

@@ -93,7 +93,7 @@ def row_sizes(row_shape: str) -> list[int]:
 
 def as_text(values: Array) -> Array:
     """An array of names."""
-    return np.char.decode(values, errors="surrogateescape") if values.dtype.kind == "S" else values.astype(str)
+    return np.char.decode(values, "utf-8", "surrogateescape") if values.dtype.kind == "S" else values.astype(str)
 
 
 def _from_rows(rows: Array, row_shape: str | None) -> Array:
@@ -108,7 +108,7 @@ def _from_rows(rows: Array, row_shape: str | None) -> Array:
     if side := square_side(count / 3):
         raise InputError(
             f"its rows of {count:,} values are colour images in one of two orders; pass --row-shape 3x{side}x{side} if "
-            f"all red values come first, as in CIFAR, or --row-shape {side}x{side}x3 if each pixel's colours are together"
+            f"all red values come first, as in CIFAR, or --row-shape {side}x{side}x3 if each pixel has its own three"
         )
     raise InputError(f"rows of {count:,} pixels make no square image; give their height and width with --row-shape")
 

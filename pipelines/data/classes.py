@@ -42,7 +42,7 @@ def _one_spelling_each(parts: list[list[str]], account: Account) -> set[str]:
 
     Within one part, "cat" and "Cat" may be meant as one class or as two. "a" and "A" are two.
     """
-    kept, choice = set(), account.reading.class_case
+    kept, choice = set[str](), account.reading.class_case
     is_in = [set(map(_composed, part)) for part in parts]
     for alike in groupby(loosely, (name for part in parts for name in part)).values():
         spellings = {form: own[0] for form, own in groupby(_composed, alike).items()}

@@ -8,7 +8,7 @@ from toolz import groupby, valmap
 
 from fnnet.core.checks import require
 from pipelines.data.account import Account, is_real_share, some
-from pipelines.data.names import PARTS, counted, listed, loosely, part_of, subject
+from pipelines.data.names import FILLERS, PARTS, counted, listed, loosely, part_of, subject
 from pipelines.data.sources import Entry, Route
 
 Folders = dict[Route, Route]  # from each folder that holds pictures to the steps of its route that still matter
@@ -32,7 +32,7 @@ def sorted_out(files: list[Entry], account: Account) -> list[Item]:
     level = _level(parts[main], counts, account)
     labels = _names_at(parts[main], level)
     classes = {loosely(name) for name in labels.values() if name}
-    if len(classes) == 1 and (main != "all" or next(iter(classes)) in PARTS):  # as in train/images
+    if len(classes) == 1 and (main != "all" or classes <= PARTS.keys() | FILLERS - {"x", "y"}):  # as in train/images
         labels, classes = {}, set()
     for part in parts.keys() - {main, OUTSIDE}:
         labels |= _matched(parts[part], classes, level)
@@ -107,14 +107,12 @@ def _level(folders: Folders, counts: Counter[Route], account: Account) -> int:
                 f"or --label-level {level + 1} for {shown(level)}"
             )
         if len(inner) > 1:
-            account.note(
-                f"folders inside the class folders are no classes; --label-level {level + 1} takes {shown(level)}"
-            )
+            account.note(f"inner folders are no classes; --label-level {level + 1} takes {shown(level)}")
     return 0
 
 
 def _matched(folders: Folders, classes: set[str], level: int) -> dict[Route, str | None]:
-    """The classes in another part than the training part. A lone folder that is no class, like test/unknown, has none."""
+    """The classes in a validation or test part. A lone folder that is no class, like test/unknown, gives none."""
 
     def known(at: int) -> tuple[int, bool]:
         return len(classes & {loosely(name) for name in _names_at(folders, at).values() if name}), at == level
@@ -136,14 +134,14 @@ def without_strays(items: list[Item], account: Account) -> list[Item]:
         }
         pattern = ",".join(sorted("/".join(top) for top in tops)) if len(tops) < 6 else "unlabelled"
         account.doubt(
-            f"{counted(len(outside), 'picture')} belong to none of the parts train, validation and test ({some(outside)}); "
+            f"{counted(len(outside), 'picture')} are in none of the parts ({some(outside)}); "
             f'move them, or leave them out with --skip "{pattern}". If "train" is a class, pass --label-level 1'
         )
     account.leave_out(outside, "in no part")
     by_part = groupby(lambda item: item.part, (item for item in items if item.part != OUTSIDE))
     if any(item.label is not None for item in by_part.get("train", ())) and "all" in by_part:
         by_part["train"] += by_part.pop("all")
-    kept = []
+    kept: list[Item] = []
     for own in by_part.values():
         labelled, loose = [item for item in own if item.label is not None], [i.file for i in own if i.label is None]
         if labelled and is_real_share(len(loose), len(own)) and not account.skips("unlabelled"):

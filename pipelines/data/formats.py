@@ -186,7 +186,7 @@ def _read_idx(chosen: Plan, account: Account) -> Contents:
     def labels_in(file: Entry) -> Array:
         """QMNIST has eight numbers for each image, of which the first is its class."""
         labels = idx.read(file)
-        is_qmnist = labels.shape[1:] == (8,) and labels.max() > 1
+        is_qmnist = labels.shape[1:] == (8,) and int(labels.max()) > 1
         if labels.ndim == 2 and (wanted := account.reading.label_column or "first" * is_qmnist):
             return labels[:, columns.chosen([""] * labels.shape[1], wanted) or 0]
         return labels

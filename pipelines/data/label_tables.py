@@ -75,9 +75,9 @@ def _tables(items: list[Item], cells: Tables, account: Account) -> Iterator[Tabl
     """The tables in which a column names pictures, with or without their folders and extensions."""
     index: dict[tuple[str, ...], list[int]] = {}
     for number, item in enumerate(items if cells else ()):
-        key = _key(item.file.route)
-        for start in range(len(key)):
-            index.setdefault(key[start:], []).append(number)
+        route = _key(item.file.route)
+        for start in range(len(route)):
+            index.setdefault(route[start:], []).append(number)
 
     def named_by(cell: str) -> list[int]:
         key = _key(re.split(r"[/\\]+", cell))

@@ -160,7 +160,11 @@ def _drawn(parts: dict[str, Dataset], origin: Origin, account: Account) -> dict[
     groups = rows = np.arange(len(train))
     if missing and origin.path is not None and origin.rule > 1:
         groups = splitting.first_copies(train.images)
-        if copies := np.count_nonzero(groups != rows):
+        copies = np.count_nonzero(groups != rows)
+        if copies and len(train) - copies <= len(missing):
+            groups = rows
+            account.note("its images are all copies of one or two, so the parts share them and a score means nothing")
+        elif copies:
             account.note(f"{copies:,} of the images are copies of others, and stay in one part with them")
     for number, (name, share) in enumerate(missing.items()):
         is_held = splitting.held_out(groups[rows], share, origin.seed, name, len(missing) - number)

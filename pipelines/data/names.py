@@ -10,13 +10,13 @@ PARTS = {
     "test": "test", "testing": "test", "t10k": "test",
 }  # fmt: skip
 FILLERS = {"set", "data", "dataset", "split", "image", "images", "img", "imgs", "label", "labels", "features", "x", "y"}
-JOINED = re.compile(f"({'|'.join(PARTS)})({'|'.join(FILLERS)})")  # as in "trainset"
+JOINED = {part + filler: [part, filler] for part in PARTS for filler in FILLERS}  # as in "trainset"
 
 
 def words(name: str) -> list[str]:
     """The words of a name, in lower case."""
     found = re.findall(r"t10k|[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return [piece for word in found for piece in (both.groups() if (both := JOINED.fullmatch(word)) else [word])]
+    return [piece for word in found for piece in JOINED.get(word, [word])]
 
 
 def part_of(name: str) -> str:

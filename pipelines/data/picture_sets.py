@@ -60,9 +60,7 @@ def decode(
             if guess == (shape or _common_shape(headers, side), any(map(_is_deep, headers))):
                 break
     if not prepare and (changed := sum(header.size != images.shape[2:] for header in headers)):
-        account.note(
-            f"scaled {counted(changed, 'picture')} to cover {'×'.join(map(str, images.shape[2:]))}, and cut off the rest"
-        )
+        account.note(f"scaled {counted(changed, 'picture')} to {images.shape[2]}×{images.shape[3]}, around the centre")
     if account.reading.pixel_range and not guess[1] and not prepare:
         return pixels.on_one_scale([images], account)[0]
     return images

@@ -53,7 +53,7 @@ def on_one_scale(parts: Sequence[Array], account: Account) -> list[Array]:
         black, white = parsed(account.reading.pixel_range)
         refuse_outside(parts, (black, white))
         return [scaled(images, black, white) for images in parts]
-    if low >= 0 and (1.001 < high <= 64 or high == 100):  # as scikit-learn's digits, or percentages
+    if low >= 0 and (1.2 < high <= 64 or high == 100):  # as scikit-learn's digits, or percentages
         account.doubt(unclear(low, high))
     if all(_is_plain(images, *span) for images, span in zip(parts, spans, strict=True)):
         return [

@@ -196,6 +196,6 @@ def _account_for_unread(rest: dict[str, list[Entry]], chosen: Candidate, items: 
             {f"*{file.route[-1][-len(file.suffix) :]}" if file.suffix else file.route[-1] for file in unread}
         )
         account.doubt(
-            f"{counted(len(unread), 'file')} beside its {counted(len(items), 'picture')} cannot be read ({some(unread)}); "
+            f"{counted(len(unread), 'file')} beside the pictures cannot be read ({some(unread)}); "
             f'convert them to PNG or JPEG, or leave them out with --skip "{listed(patterns, 8).replace(", ", ",")}"'
         )

@@ -13,10 +13,11 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from fnnet import InputError
 from fnnet.core.checks import require
@@ -28,13 +29,14 @@ ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECA
 Route = tuple[str, ...]
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Entry:
     """A file. `route` leads to it from the path that the user gave, and `label` is what messages call it."""
 
     route: Route
     label: str
     size: int
-    raw: Callable[[], IO[bytes]]
+    raw: Callable[[], IO[Any]]
     is_packed: bool = False
 
     @property
@@ -122,14 +124,14 @@ def _in_folder(folder: str, route: Route, above: frozenset[str]) -> Iterator[Ent
             yield Entry((*route, child.name), child.path, size, partial(open, child.path, "rb"))
 
 
-def _in_zip(stream: Any) -> Iterator[tuple[str, int, Callable[[], IO[bytes]]]]:
+def _in_zip(stream: Any) -> Iterator[tuple[str, int, Callable[[], IO[Any]]]]:
     archive = zipfile.ZipFile(stream)
     for info in archive.infolist():
         if not info.filename.endswith(("/", "\\")):
             yield info.filename, info.file_size, partial(archive.open, info)
 
 
-def _in_tar(stream: Any) -> Iterator[tuple[str, int, Callable[[], IO[bytes]]]]:
+def _in_tar(stream: Any) -> Iterator[tuple[str, int, Callable[[], IO[Any]]]]:
     """The members of a plain tar. A link stands for the member that it points to, and never for a file outside."""
     archive, lock, files, links = tarfile.TarFile(fileobj=stream), threading.Lock(), {}, []
 

@@ -25,10 +25,7 @@ def held_out(groups: Array, share: int, seed: int, name: str, spare: int) -> Arr
     At least one group is held out, and at least `spare` are not.
     """
     _, firsts, inverse = np.unique(groups, return_index=True, return_inverse=True)
-    copies = " different" * (len(firsts) < len(groups))
-    require(
-        len(firsts) > spare, f"{len(firsts)}{copies} images are too few to split into training, validation and test"
-    )
+    require(len(firsts) > spare, f"{len(firsts)} images are too few to split into training, validation and test")
     is_held = _drawn(len(groups), share, seed, name)[firsts]
     if not 0 < is_held.sum() <= len(firsts) - spare:
         is_held = _drawn(len(firsts), share, seed, name)

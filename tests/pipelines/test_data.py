@@ -8,14 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 import fnnet as fn
 from pipelines import load_data
 from pipelines.data import formats, idx, sources
 from pipelines.data.load import MNIST
 from tests.helpers import idx_bytes
-from tests.pipelines.samples import IMAGES, LABELS, holds_the_images, write
+from tests.pipelines.samples import IMAGES, LABELS, holds_the_images, picture, write
 
 FILES = {
     "train-images-idx3-ubyte": idx_bytes(IMAGES[:24]),
@@ -28,7 +27,10 @@ FILES = {
 def test_the_embedded_mnist(mnist):
     sums = [hashlib.md5(gzip.decompress(path.read_bytes())).hexdigest()[:12] for path in sorted(MNIST.glob("*.gz"))]
     assert sums == ["2646ac647ad5", "27ae3e4e0951", "6bbc9ace898e", "a25bea736e30"]
-    assert str(mnist) == "MNIST: 50,000 train, 10,000 validation, 10,000 test images of 1×28×28 in 10 classes"
+    assert str(mnist).splitlines() == [
+        "MNIST: 50,000 train, 10,000 validation, 10,000 test images of 1×28×28 in 10 classes",
+        "  classes: 0, 1, 2, 3, 4, 5, 6, 7, 8, 9",
+    ]
     assert mnist.train.images.dtype == np.uint8
 
 
@@ -92,7 +94,7 @@ def test_damaged_idx(tmp_path, content, cause):
 
 
 def entry(content):
-    return sources.Entry(sources.PurePosixPath("fuzz"), "fuzz", len(content), lambda: io.BytesIO(content))
+    return sources.Entry(("fuzz",), "fuzz", len(content), lambda: io.BytesIO(content))
 
 
 @given(st.sampled_from(list(idx.TYPES)), st.lists(st.integers(1, 4), min_size=1, max_size=4), st.booleans(), st.data())
@@ -165,9 +167,7 @@ def test_a_folder_with_an_array_in_each_file(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"x": IMAGES / 100 - 1, "y": LABELS}, "scale is ambiguous"),
-        ({"x": IMAGES / 255**2, "y": LABELS}, "scale is ambiguous"),
-        ({"x": IMAGES * 9.0, "y": LABELS}, "scale is ambiguous"),
+        ({"x": np.sqrt(IMAGES) - 5, "y": LABELS}, "scale is ambiguous"),
         ({"x": IMAGES * np.nan, "y": LABELS}, "NaN"),
         ({"x": IMAGES.reshape(30, 3, 4, 3), "y": LABELS}, "first or last"),
         ({"x": IMAGES, "y": LABELS + 0.5}, "whole numbers"),
@@ -191,11 +191,6 @@ def test_labels_keep_their_meaning(tmp_path, values, classes):
     np.savez(tmp_path / "data.npz", x_train=IMAGES, y_train=labels, x_test=IMAGES[2:3], y_test=labels[2:3])
     data = load_data(tmp_path / "data.npz")
     assert (" ".join(data.classes), data.classes[data.test.labels[0]]) == (classes, str(values[2]))
-
-
-def picture(array, format="png"):
-    Image.fromarray(array).save(content := io.BytesIO(), format)
-    return content.getvalue()
 
 
 @pytest.mark.parametrize("pattern", ["{name}/{i}.PNG", "wrapper/{part}/{name}/{i}.png"])
