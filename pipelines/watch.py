@@ -50,9 +50,10 @@ def say(*lines: str) -> None:
 
 def _epoch_line(epoch: Epoch, epochs: int) -> str:
     line = f"epoch {epoch.epoch:{len(str(epochs))}}/{epochs}"
-    line += f"  train loss {epoch.train_loss:.4f} error {epoch.train_error:6.2%}"
-    if epoch.validation_loss is not None:
-        line += f"  validation loss {epoch.validation_loss:.4f} error {epoch.validation_error:6.2%}"
+    for part in ("train", "validation"):
+        loss, error = getattr(epoch, f"{part}_loss"), getattr(epoch, f"{part}_error")
+        line += "" if loss is None else f"  {part} loss {loss:.4f}"
+        line += "" if error is None else f" error {error:6.2%}"
     return line + (f"  rate ×{epoch.rate_scale:g}" if epoch.rate_scale != 1 else "")
 
 
@@ -65,7 +66,7 @@ def shown(stream: Iterable[Progress], first: int, last: int, epochs: int, every:
         for progress in stream:
             bar.update()
             state = progress.state
-            if state.step % every == 0 or (state.step == last and not state.tally.samples):
+            if progress.epoch_ended and (state.step % every == 0 or state.step == last):
                 left = (time.monotonic() - started) / (state.step - first) * (last - state.step)
                 say(_epoch_line(progress.history[-1], epochs) + (f"  ETA {tqdm.format_interval(left)}" if left else ""))
             elif state.step % 10 == 0 and state.tally.samples:

@@ -45,7 +45,7 @@ def test_examples(page, mnist, tmp_path):
     photograph(mnist.test.images[0, 0], "paper", np.random.default_rng(0), tmp_path / "digit")
     coloured_folders(tmp_path / "photos", 4, (40, 60))
     for line in re.findall(r"^fnnet (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
-        arguments = shlex.split(line, comments=True)
+        arguments = shlex.split(line)
         parser().parse_args(arguments)
         if short := shortened(arguments):
             done = fnnet(*short, cwd=tmp_path)
@@ -55,6 +55,13 @@ def test_examples(page, mnist, tmp_path):
         pytest.importorskip("torch")
     (tmp_path / "example.py").write_text(script, encoding="utf-8")
     subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)
+
+
+def test_commands_paste_into_any_shell():
+    """zsh and cmd take no comments, Windows PowerShell no &&, and cmd no single quotes. zsh expands bare brackets."""
+    for page in PAGES:
+        for line in "".join(blocks(page, "sh")).splitlines():
+            assert re.fullmatch(r'([\w./:=+ -]|"[^"$`%!]*")*', line), f"{page.name}: {line}"
 
 
 def test_links_lead_somewhere():

@@ -71,8 +71,8 @@ class Run:
 
     def after(self, progress: fn.Progress) -> "Run":
         """The run one step later."""
-        epoch_ended = len(progress.history) > len(self.history)
-        is_best = self.settings.course.early_stopping and epoch_ended and not fn.schedules.stalled(progress.history, 1)
+        keeps_best = self.settings.course.early_stopping and progress.epoch_ended
+        is_best = keeps_best and not fn.schedules.stalled(progress.history, 1)
         best = fn.optim.averaged(progress.state.params, progress.state.opt_state) if is_best else self.best
         return replace(self, progress=progress, best=best, test_accuracy=None)
 

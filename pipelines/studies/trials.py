@@ -86,11 +86,11 @@ def run_trial(trial: Trial, data: Parts) -> dict[str, Any]:
         "give the workers the same files, and change no module's values after it is imported",
     )
     (learner, start, train), curve = trial.begin(data[0]), []
-    epochs, steps = trial.settings.course.epochs, steps_per_epoch(train, trial.settings.course.batch_size)
+    epochs = trial.settings.course.epochs
     try:
         for progress in learner.stream(start, train, None, workers=1):
             state, epoch = progress.state, len(progress.history)
-            if state.step % steps == 0 and epoch in measured_epochs(epochs):
+            if progress.epoch_ended and epoch in measured_epochs(epochs):
                 parts = [part if epoch == epochs else _some(part, CURVE_IMAGES) for part in (train, data[1])]
                 curve.append({"epoch": float(epoch)} | _measures(learner, state, *parts))
     except fn.DivergedError as error:
