@@ -74,7 +74,7 @@ def resume(folder: Path, source: Data | PathLike | None, chosen: dict[str, Any])
     _refuse_clashes(run, {name: value for name, value in chosen.items() if name != "model" or name not in own})
     _refuse_other_code(run, own)
     run = _extended(run, chosen.get("epochs", run.settings.course.epochs))
-    data = data_of(run, source)
+    data = _as_split_then(run, data_of(run, source))
     is_same = (data.fingerprint(), data.classes) == (run.fingerprint, run.classes)
     require(is_same, f"{folder} was trained on other data than {data}")
     train, state = training_part(run.settings, data), run.progress.state
@@ -94,7 +94,13 @@ def data_of(run: Run, source: Data | PathLike | None = None) -> Data:
     if isinstance(source, Data):
         return source
     require(source or run.origin, f"{run.path}: its data came from a script; pass it again as data")
-    return (run.origin or Origin(None, run.settings.course.split_seed, run.settings.reading)).load(source)
+    return origin_of(run).load(source)
+
+
+def origin_of(run: Run) -> Origin:
+    """How the run's data was read, or would have been if it came from a script."""
+    origin = Origin(None, run.settings.course.split_seed, run.settings.reading)
+    return run.origin or (origin._replace(rule=1) if run.started_in_format == 1 else origin)
 
 
 def training_part(settings: Settings, data: Data) -> fn.Dataset:
@@ -115,6 +121,14 @@ def _load(source: Data | PathLike | None, settings: Settings) -> Data:
         is_met = not value or value == loaded_with[name] or name == "image_size"  # a layer can still resize
         require(is_met, f"{flag(name)} does not apply to data that is loaded already; give it to load_data")
     return source
+
+
+def _as_split_then(run: Run, data: Data) -> Data:
+    """A script that loads a format 1 run's file again gets today's split, but the run goes on with its own."""
+    then, now = run.origin, data.origin
+    if then and now and now.rule != then.rule and (now.seed, now.reading) == (then.seed, then.reading):
+        return data if data.fingerprint() == run.fingerprint else then.load(now.path)
+    return data
 
 
 def _behaviour(run: Run, own: Own) -> Tree:

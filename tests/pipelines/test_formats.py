@@ -57,7 +57,7 @@ def test_format_1_with_own_code_and_a_setting_that_does_not_apply(digits, tmp_pa
     ):
         with pytest.raises(fn.InputError, match=message):
             train(resume=folder, data=digits, **other)
-    run = train(resume=folder, data=digits, patience=7, **own())
+    run = train(resume=folder, data=pipelines.load_data(digits), patience=7, **own())
     assert run.history[-1].validation_loss == pytest.approx(1.424315, rel=1e-4)  # as 0.2.0 went on
 
 
