@@ -1,165 +1,92 @@
-"""Prepares a photo of a handwritten sign as MNIST was prepared: light on dark, fitted to a box, centred by mass."""
+"""Reads the signs off a photo, and prepares each as MNIST was prepared: fitted to a box, and centred by mass."""
 
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image
+from scipy import ndimage
 
 from fnnet import InputError
 from fnnet.core.shapes import Array
-from pipelines.data.pictures import on_paper
-from pipelines.pictures.glyph_style import Style, conforms
+from pipelines.pictures.glyph_style import Style
+from pipelines.pictures.ink import find_ink, reduced
+from pipelines.pictures.sheet import between, cut_out, find_sheet
+from pipelines.pictures.signs import Patch, find_signs, in_lines, is_several, usual_sign, with_faint_signs
 
-WORKING_SIDE = 320  # larger pictures are reduced to this before anything else
-FAINTEST = 15  # ink must differ from the paper by this many of 255 levels
+WORKING_SIDE = 320  # the first look is at a picture with as many pixels as a square of this side
+SIGN_SIZE = 100  # the second look, at small signs, makes them this many pixels high
 STROKE = 0.115  # thinner strokes are widened to this share of the sign's size, which is typical of MNIST
 
 
-class Blob(NamedTuple):
-    """A connected patch of ink."""
+class Glyph(NamedTuple):
+    """A sign's ink from 0 to 1, and its left, top, right and bottom as shares of the picture's width and height."""
 
-    pixels: Array
-    low: Array
-    high: Array
-
-
-def prepare(image: Image.Image, style: Style, side: int) -> Array:
-    """(1, side, side) bytes. A picture that already has the style stays as it is."""
-    grey = _grey(image)
-    if grey.size == (side, side):
-        for ready in (np.asarray(grey), 255 - np.asarray(grey)):
-            if conforms(ready[None], style)[0]:
-                return ready[None]
-    sign, box = _sign(_ink(_reduced(grey)))
-    zoom, size = max(grey.size) / WORKING_SIDE, max(sign.shape)
-    if zoom > 1.5 and size < WORKING_SIDE / 5:  # a small sign on a large sheet: look again, closer
-        around = ((box + np.array([-size, -size, size, size])) * zoom).clip(0, grey.size * 2)
-        sign, _ = _sign(_ink(_reduced(grey.crop(tuple(around.round().tolist())))))
-    return _placed(_widened(sign), style, side)[None]
+    ink: Array
+    box: Array
+    is_several: bool
 
 
-def _reduced(grey: Image.Image) -> Image.Image:
-    small = grey.copy()
-    small.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.BOX)
-    return small
+def find_glyphs(grey: Image.Image) -> list[list[Glyph]]:
+    """The signs in a picture, line by line."""
+    corners = find_sheet(grey)
+    sheet = grey if corners is None else cut_out(grey, corners)
+    corners = np.array([(0, 0), (0, 1), (1, 1), (1, 0)]) if corners is None else corners / grey.size
+    ink, signs, (origin, extent) = _look(sheet)
+
+    def glyph(sign: Patch) -> Glyph:
+        (left, top), (right, bottom) = origin + extent * (np.array([sign.low, sign.high]) / ink.shape)[:, ::-1]
+        points = np.array([between(corners, x, y) for x in (left, right) for y in (top, bottom)])
+        return Glyph(sign.cut_from(ink), np.concatenate([points.min(axis=0), points.max(axis=0)]), is_several(sign))
+
+    return [[glyph(sign) for sign in line] for line in in_lines(signs)]
 
 
-def _grey(image: Image.Image) -> Image.Image:
-    """A transparent canvas becomes paper that contrasts with what is drawn on it."""
-    if image.mode == "RGBA":
-        opacity = np.asarray(image.getchannel("A"), np.float32)
-        is_light = (np.asarray(image.convert("L")) * opacity).sum() > 127 * opacity.sum()
-        image = on_paper(image, "black" if is_light and opacity.mean() < 127 else "white")
-    return image.convert("L")
+def _look(sheet: Image.Image) -> tuple[Array, list[Patch], Array]:
+    """The ink, its signs, and the part of the sheet that it covers: its corner and size, as shares of the sheet's."""
+    small = reduced(sheet, WORKING_SIDE)
+    ink, is_dark = find_ink(small, min(max(small.size), 2 * min(small.size)) / 400, max(2, max(small.size) // 5))
+    signs = find_signs(ink := with_faint_signs(ink))
+    if all(_is_band(sign, small, ink) for sign in signs):
+        raise InputError("found no digit in the picture, only a shadow or a fold")
+    size, zoom = usual_sign(signs).size, sheet.width / small.width
+    if size >= WORKING_SIDE / 5 or zoom < 1.3:
+        return ink, signs, np.array([(0, 0), (1, 1)])
+    low, high = np.min([sign.low for sign in signs], axis=0), np.max([sign.high for sign in signs], axis=0)
+    start, end = (np.array([low - size, high + size])[:, ::-1] * zoom).round().clip(0, sheet.size)
+    part = sheet.crop((*start, *end))
+    close = reduced(part, min(4 * WORKING_SIDE, np.sqrt(part.width * part.height) * SIGN_SIZE / (size * zoom)))
+    size *= zoom * close.width / part.width
+    ink = with_faint_signs(find_ink(close, max(0.5, size / 130), max(2, round(0.6 * size)), is_dark)[0])
+    return ink, find_signs(ink), np.array([start, end - start]) / sheet.size
 
 
-def _extreme(values: Array, reach: int, function: np.ufunc) -> Array:
-    """The maximum or minimum over a square that reaches this far from each pixel."""
-    for _ in range(2):
-        padded, covered = np.pad(values, ((reach, reach), (0, 0)), "edge"), 1
-        while covered < 2 * reach + 1:
-            step = min(covered, 2 * reach + 1 - covered)
-            padded, covered = function(padded[step:], padded[:-step]), covered + step
-        values = padded.T
-    return values
+def _is_band(sign: Patch, grey: Image.Image, ink: Array) -> bool:
+    """Whether a patch is a shadow or a fold: a band that runs from one side of the picture to another.
 
-
-def _lighting(values: Array) -> Array:
-    """The quadratic surface that most pixels lie near: least squares, reweighted towards least absolute distance."""
-    step = max(1, max(values.shape) // 40)
-    y, x = np.indices(values.shape, np.float32) / max(values.shape)
-    terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
-    a, b = terms[::step, ::step].reshape(-1, 6), values[::step, ::step].ravel()
-    weights = np.ones(len(b))
-    for _ in range(10):
-        slopes = np.linalg.lstsq(a * weights[:, None], b * weights)[0]
-        weights = 1 / np.sqrt(1 + np.abs(a @ slopes - b))
-    return terms @ slopes
-
-
-def _peak(values: Array) -> float:
-    """Nearly the largest value: a few stray pixels do not count."""
-    return float(np.sort(values, axis=None)[-max(3, values.size // 4000) :][0])
-
-
-def _ink(grey: Image.Image) -> Array:
-    """How much each pixel stands out from the paper around it, from 0 to 1.
-
-    The paper is the picture with all narrow dark marks closed over, so it follows gradients and shadows. On a dark
-    board the marks are light instead: whichever kind stands out more from the picture's overall lighting is the ink.
+    A 1 in a tight crop does that too. But it has sharp edges or rounded ends, and the picture is no wider than high.
     """
-    values = np.asarray(grey.filter(ImageFilter.GaussianBlur(max(grey.size) / 400)), np.float32)
-    reach = max(2, max(grey.size) // 5)
-    padded = np.pad(values, reach, "edge")
-    relief = values - _lighting(values)
-
-    def contrast(sign: int) -> tuple[Array, Array]:
-        paper = _extreme(_extreme(sign * padded, reach, np.maximum), reach, np.minimum)[reach:-reach, reach:-reach]
-        return paper - sign * values, paper
-
-    (dark, paper), (light, _) = contrast(1), contrast(-1)
-    is_dark = 1.5 * _peak(np.minimum(dark, -relief)) + 10 >= _peak(np.minimum(light, relief))  # paper, if in doubt
-    if not _has_strokes(dark if is_dark else light):
-        raise InputError("found no digit in the picture")
-    ink, noise = _above_noise(dark / np.maximum(paper, 40) if is_dark else light)
-    low, full = max(2.5 * noise, 0.08 * _peak(ink)), np.percentile(ink[ink > _peak(ink) / 2], 70)
-    return ((ink - min(low, full / 2)) / (full - min(low, full / 2))).clip(0, 1)
+    reached = sign.margins(ink.shape) < 0.06 * sign.size
+    if min(grey.size) < 64 or reached.sum() < 2 or sign.breadth > 1.5 * sign.thickness:
+        return False
+    values = ndimage.uniform_filter(np.asarray(grey, np.float32), 3)
+    paper = np.median(values)
+    contrast = abs(paper - np.median(values[ink > 0.9]))
+    slope = np.percentile(np.hypot(*np.gradient(values))[tuple(sign.pixels.T)], 90)
+    is_soft = 5 * slope < contrast < 0.55 * max(paper, 255 - paper)
+    on_frame = np.concatenate([sign.pixels == 0, sign.pixels == np.subtract(ink.shape, 1)], axis=1).sum(axis=0)
+    runs_on = (on_frame > 0.8 * sign.thickness).sum() >= 2
+    is_lying = sign.width > sign.height or grey.width > 1.1 * grey.height
+    return bool(int(is_soft) + runs_on + is_lying >= 2 or (is_soft and contrast > 12 * slope))
 
 
-def _above_noise(marks: Array) -> tuple[Array, float]:
-    """The marks less the paper's level, and the paper's deviation: both from the low end, as ink may cover half."""
-    lowest, lower = np.percentile(marks, (5, 30))
-    noise = float(lower - lowest) / 1.1
-    return marks - (lower + 0.5 * noise), noise
-
-
-def _has_strokes(marks: Array) -> bool:
-    """Strokes stand clear of the noise, and have edges. Patches of light and shade rise slowly."""
-    marks, noise = _above_noise(marks)
-    reach = 1 + max(marks.shape) // 28
-    rise = _peak(marks.clip(0) - _extreme(marks.clip(0), reach, np.minimum))
-    return _peak(marks) >= max(FAINTEST, 6 * noise) and rise >= 0.5 * _peak(marks)
-
-
-def _blobs(mask: Array) -> list[Blob]:
-    """Each pixel points to the lowest pixel that it is known to touch, until nothing changes."""
-    pixels = np.argwhere(mask)
-    number = np.full(np.add(mask.shape, 2), -1)
-    number[1:-1, 1:-1][mask] = roots = np.arange(len(pixels))
-    others = np.concatenate([number[tuple((pixels + 1 + step).T)] for step in ((0, 1), (1, -1), (1, 0), (1, 1))])
-    a, b = np.tile(roots, 4)[others >= 0], others[others >= 0]
-    while (roots[a] != roots[b]).any():
-        np.minimum.at(roots, np.maximum(roots[a], roots[b]), np.minimum(roots[a], roots[b]))
-        while (roots[roots] != roots).any():
-            roots = roots[roots]
-    order = np.argsort(roots, kind="stable")
-    groups = np.split(pixels[order], np.flatnonzero(np.diff(roots[order])) + 1)
-    return [Blob(group, group.min(axis=0), group.max(axis=0) + 1) for group in groups]
-
-
-def _sign(ink: Array) -> tuple[Array, Array]:
-    """The main patch of ink and the strokes near it, cut out, and its box. Specks and the sheet's edges stay behind."""
-
-    def weight(blob: Blob) -> float:
-        on_border = (blob.pixels == 0) | (blob.pixels == np.subtract(ink.shape, 1))
-        is_edge = on_border.sum() > 0.4 * min(ink.shape) or (
-            on_border.any() and (blob.high - blob.low == ink.shape).any()
-        )
-        return len(blob.pixels) * (0.01 if is_edge else 1)
-
-    main, *others = sorted(_blobs(ink > 0.3), key=weight, reverse=True)
-    kept, low, high = [main], main.low, main.high
-    for blob in others:
-        gap = np.maximum(blob.low - high, low - blob.high).max()
-        share = weight(blob) / weight(main)
-        if share > 0.03 and gap < (0.6 if share > 0.2 else 0.2) * (high - low).max():
-            kept, low, high = [*kept, blob], np.minimum(low, blob.low), np.maximum(high, blob.high)
-    mask = np.zeros(ink.shape, bool)
-    mask[tuple(np.concatenate([blob.pixels for blob in kept]).T)] = True
-    if (high - low).max() < max(5, max(ink.shape) / 40):
-        raise InputError("found no digit in the picture, only specks")
-    kept_ink = ink * _extreme(mask, max(1, int((high - low).max()) // 20), np.maximum)
-    return kept_ink[low[0] : high[0], low[1] : high[1]], np.concatenate([low[::-1], high[::-1]])
+def as_trained(ink: Array, style: Style, side: int) -> Array:
+    """(side, side) bytes: the sign, light on black, with the size and the place that the training images have."""
+    small = np.asarray(_scaled(_widened(ink), style.box))
+    centre = ndimage.center_of_mass(small) if style.by_mass else np.subtract(small.shape, 1) / 2
+    top, left = np.round(np.subtract(style.centre, centre)).astype(int).clip(0, np.subtract(side, small.shape))
+    out = np.zeros((side, side), np.uint8)
+    out[top : top + len(small), left : left + small.shape[1]] = (small * (255 / small.max())).round()
+    return out
 
 
 def _widened(sign: Array) -> Array:
@@ -169,24 +96,11 @@ def _widened(sign: Array) -> Array:
     reach = round(float(STROKE * 100 - 2 * large.sum() / outline) / 2)
     if reach < 2:
         return sign
-    wider = _extreme(np.pad(large, reach), reach, np.maximum)
-    return (wider / np.percentile(wider[wider > 0.3], 60)).clip(0, 1)
+    wider = ndimage.maximum_filter(np.pad(large, reach), 2 * reach + 1)
+    return (wider / np.percentile(wider[wider > 0.3 * wider.max()], 60)).clip(0, 1)
 
 
 def _scaled(sign: Array, longest: int) -> Image.Image:
     height, width = (max(1, round(size * longest / max(sign.shape))) for size in sign.shape)
     method = Image.Resampling.BOX if longest < max(sign.shape) / 2 else Image.Resampling.BILINEAR
     return Image.fromarray(sign.astype(np.float32)).resize((width, height), method)
-
-
-def _placed(sign: Array, style: Style, side: int) -> Array:
-    small = np.asarray(_scaled(sign, style.box))
-    centre = (
-        (np.indices(small.shape) * small).sum(axis=(1, 2)) / small.sum()
-        if style.by_mass
-        else np.subtract(small.shape, 1) / 2
-    )
-    top, left = np.round(style.centre - centre).astype(int).clip(0, np.subtract(side, small.shape))
-    out = np.zeros((side, side), np.uint8)
-    out[top : top + len(small), left : left + small.shape[1]] = (small * (255 / small.max())).round()
-    return out
