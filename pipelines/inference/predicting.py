@@ -1,10 +1,12 @@
 """Predicts the classes of pictures, folders of pictures, and data files."""
 
+import math
 import os
+import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -14,97 +16,143 @@ import fnnet as fn
 from fnnet.core.checks import require
 from fnnet.core.shapes import Array
 from pipelines.data import formats, pictures
-from pipelines.data.arrays import samples
+from pipelines.data.arrays import Samples, samples
 from pipelines.data.load import as_value
 from pipelines.data.sources import Entry, blame, entries
-from pipelines.files import PathLike, write_csv
+from pipelines.files import PathLike
+from pipelines.inference import outputs
 from pipelines.inference.scoring import Runs, as_runs, expect_shape, logits_of
-from pipelines.pictures import glyphs
-from pipelines.runs.folder import Run
+from pipelines.pictures.preparing import Sign, signs_of
+from pipelines.runs.run import Run
 
-Item = tuple[str, Array | fn.InputError]
 VALUES_AT_ONCE = 1 << 22
+
+
+class Item(NamedTuple):
+    """A picture or a row, with its own id if it has one. Only a picture that was searched for signs has a `size`."""
+
+    name: str
+    id: str | None = None
+    lines: Sequence[Sequence[Sign]] = ()
+    size: tuple[float, float] | None = None
+    error: str | None = None
+
+    @property
+    def signs(self) -> list[Sign]:
+        return [sign for line in self.lines for sign in line]
 
 
 def predict(
     runs: Runs,
     inputs: PathLike | Array | Sequence[PathLike],
     *,
-    split: str | None = None,
     kaggle: PathLike | None = None,
     save_inputs: PathLike | None = None,
     workers: int | None = None,
+    **reading: Any,
 ) -> list[dict[str, Any]]:
     """For each image {"input", "label", "confidence"}, and for each file that cannot be used {"input", "error"}.
 
+    A picture that was searched for signs also has "lines" and "signs"; docs/predicting.md describes them.
     Several runs predict as an ensemble. `kaggle` names a CSV to write, with the columns ImageId and Label;
-    `save_inputs` names a folder for PNGs of what the network saw.
+    `save_inputs` names a folder for PNGs of what the network saw. `reading` are the choices of `load_data`.
     """
-    loaded, results = as_runs(runs), []
-    run = loaded[0]
+    loaded, results, answers = as_runs(runs), list[dict[str, Any]](), []
+    run, paths = loaded[0], list[Path]()
     if isinstance(inputs, np.ndarray):
-        items = _rows(run, "array", samples(inputs).images)
+        items = _rows(run, "array", samples(inputs))
     else:
-        paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else map(Path, inputs)
-        items = chain.from_iterable(_items(run, path, split) for path in paths)
-    if kaggle is not None and Path(kaggle).exists():
-        with Path(kaggle).open("rb") as file:
-            require(
-                file.read(13) in (b"ImageId,Label", b""), f"--kaggle {kaggle} holds something else; choose another name"
-            )
-    for group in partition_all(max(1, VALUES_AT_ONCE // int(np.prod(run.input_shape))), items):
-        images = [fn.data.to_float(image) for _, image in group if isinstance(image, np.ndarray)]
-        logits = logits_of(loaded, np.stack(images), workers=workers) if images else np.empty((0, 1))
-        answers = zip(logits.argmax(1).tolist(), np.exp(fn.metrics.log_softmax(logits).max(1)).tolist(), strict=True)
-        for name, image in group:
-            if isinstance(image, fn.InputError):
-                results.append({"input": name, "error": str(image)})
-                continue
-            label, confidence = next(answers)
-            results.append({"input": name, "label": as_value(run.classes[label]), "confidence": confidence})
-            if save_inputs is not None:
-                _save(Path(save_inputs) / f"{len(results)}-{Path(name).stem}.png", image)
+        paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else list(map(Path, inputs))
+        items = chain.from_iterable(_items(run, path, reading) for path in paths)
     if kaggle is not None:
-        rows = [(number, row["label"]) for number, row in enumerate(results, 1) if "label" in row]
-        write_csv(Path(kaggle), ("ImageId", "Label"), rows)
+        outputs.check_submission(Path(kaggle), paths)
+    if save_inputs is not None:
+        require(not Path(save_inputs).is_file(), f"--save-inputs {save_inputs} is a file; name a folder")
+    for item, guesses in _guesses(loaded, items, workers):
+        results.append(row := _result(run, item, guesses))
+        if "label" in row:
+            answers.append((item.id or str(len(results)), row["label"]))
+        for number, sign in enumerate(item.signs if save_inputs is not None else (), 1):
+            name = f"{len(results)}-{Path(item.name).stem[:50]}" + f"-{number}" * (len(guesses) > 1)
+            outputs.save_input(Path(save_inputs or ""), name, sign.pixels)
+    if kaggle is not None:
+        try:
+            outputs.write_submission(Path(kaggle), answers, len(answers) == len(results))
+        except fn.InputError as error:
+            results.append({"input": str(kaggle), "error": str(error)})
     return results
 
 
-def _items(run: Run, path: Path, split: str | None) -> Iterator[Item]:
+def _guesses(runs: list[Run], items: Iterator[Item], workers: int | None) -> Iterator[tuple[Item, list[Any]]]:
+    """Each item with the (class name, confidence) of each of its signs."""
+    for group in partition_all(max(1, VALUES_AT_ONCE // math.prod(runs[0].input_shape)), items):
+        images = [fn.data.to_float(sign.pixels) for item in group for sign in item.signs]
+        logits = logits_of(runs, np.stack(images), workers=workers) if images else np.empty((0, 1))
+        names = [runs[0].classes[index] for index in logits.argmax(1)]
+        guesses = zip(names, np.exp(fn.metrics.log_softmax(logits).max(1)).tolist(), strict=True)
+        yield from ((item, list(islice(guesses, len(item.signs)))) for item in group)
+
+
+def _result(run: Run, item: Item, guesses: list[Any]) -> dict[str, Any]:
+    if item.error:
+        return {"input": item.name, "error": item.error}
+    row = {"input": item.name, "label": as_value(guesses[0][0]), "confidence": math.prod(p for _, p in guesses)}
+    if item.size is None:
+        return row
+    remaining, signs, lines = iter(guesses), [], []
+    joint = "" if all(len(name) == 1 for name in run.classes) else " "
+    for number, line in enumerate(item.lines, 1):
+        names = []
+        for sign, (name, confidence) in zip(line, remaining, strict=False):
+            box = np.multiply(sign.box, item.size * 2).round().astype(int).tolist()
+            if sign.is_several:
+                problem = f"the signs near x={box[0]}, y={box[1]} touch and cannot be parted; write them further apart"
+                return {"input": item.name, "error": f"{item.name}: {problem}"}
+            signs.append({"label": as_value(name), "confidence": confidence, "box": box, "line": number})
+            names.append(name)
+        lines.append(joint.join(names))
+    return row | ({"label": " ".join(lines)} if len(signs) > 1 else {}) | {"lines": lines, "signs": signs}
+
+
+def _items(run: Run, path: Path, reading: dict[str, Any]) -> Iterator[Item]:
     try:
         with entries(path) as files:
             is_lone = path.is_file() and path.suffix.lower() != ".zip"
             shown = [
                 entry for entry in files if pictures.is_picture(entry) or (is_lone and not formats.format_of(entry))
             ]
-            yield from ((entry.label, _picture(run, entry)) for entry in shown)
+            has_twins = len({entry.name.stem for entry in shown}) < len(shown)
+            for entry in sorted(shown, key=_by_number):
+                yield _picture(run, entry)._replace(id=str(entry.name) if has_twins else entry.name.stem)
         if not shown:
-            parts = formats.read(path, split=split).parts
+            parts = formats.read(path, **reading).parts
             with blame(str(path)):
                 require("test" in parts or len(parts) == 1, "it has several parts but no test part; name one file")
-                yield from _rows(run, str(path), (parts.get("test") or next(iter(parts.values()))).images)
+                yield from _rows(run, str(path), parts.get("test") or next(iter(parts.values())))
     except fn.InputError as error:
-        yield str(path), error
+        yield Item(str(path), error=str(error))
 
 
-def _rows(run: Run, name: str, images: Array) -> Iterator[Item]:
-    expect_shape(run, images.shape[1:])
-    return ((f"{name}:{number}", image) for number, image in enumerate(images, 1))
+def _by_number(entry: Entry) -> list[Any]:
+    """Sorts 2.png before 10.png."""
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", str(entry.name)))]
 
 
-def _picture(run: Run, entry: Entry) -> Array | fn.InputError:
+def _rows(run: Run, name: str, part: Samples) -> Iterator[Item]:
+    expect_shape(run, part.images.shape[1:])
+    ids = [None] * len(part.images) if part.ids is None else part.ids.tolist()
+    return (Item(f"{name}:{n}", own, [[Sign(image)]]) for n, own, image in zip(count(1), ids, part.images))
+
+
+def _picture(run: Run, entry: Entry) -> Item:
     try:
         with blame(entry.label):
-            if run.glyph_style:
-                return glyphs.prepare(
-                    pictures.read(entry, 3 * glyphs.WORKING_SIDE), run.glyph_style, run.input_shape[1]
-                )
-            return pictures.load(entry, run.input_shape)
+            if run.glyph_style is None:
+                return Item(entry.label, lines=[[Sign(pictures.load(entry, run.input_shape))]])
+            image = pictures.read(entry, 1024)
+            with entry.open() as stream, Image.open(stream) as stored:
+                zoom = max(stored.size) / max(image.size)  # a large JPEG is decoded at a smaller size
+            size = None if run.glyph_style.centre is None else (image.width * zoom, image.height * zoom)
+            return Item(entry.label, lines=signs_of(run, image), size=size)
     except fn.InputError as error:
-        return error
-
-
-def _save(path: Path, image: Array) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    pixels = (fn.data.to_float(image) * 255).round().astype(np.uint8)
-    Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0)).save(path)
+        return Item(entry.label, error=str(error))

@@ -1,4 +1,4 @@
-"""Recognises data made like MNIST: one light sign on black, of a fixed size, in a fixed place."""
+"""Recognises how a run's training images look, so that pictures can be made to look the same."""
 
 from typing import NamedTuple
 
@@ -9,11 +9,24 @@ from fnnet.data import to_float
 
 
 class Style(NamedTuple):
-    """The sign's longer side, and the pixel on which its centre of mass (or else that of its box) lies."""
+    """Grey images of something on a plain ground, which has the grey level `ground`.
+
+    `box` is the usual longer side of what they show. In data made like MNIST, each image has one sign of that size,
+    and its centre of mass (or else that of its box) lies on the pixel `centre`. Other data has no `centre`.
+    """
 
     box: int
     by_mass: bool
-    centre: float
+    centre: float | None
+    ground: int = 0
+
+
+def corner_levels(images: Array) -> Array:
+    """(..., H, W) -> (..., 2, 2): the median of a small patch in each corner."""
+    side = max(1, min(images.shape[-2:]) // 14)
+    ends = (slice(side), slice(-side, None))
+    levels = [[np.median(images[..., rows, columns], axis=(-2, -1)) for columns in ends] for rows in ends]
+    return np.moveaxis(np.array(levels), (0, 1), (-2, -1))
 
 
 def _measure(images: Array) -> tuple[Array, Array, Array]:
@@ -27,7 +40,8 @@ def _measure(images: Array) -> tuple[Array, Array, Array]:
 
 
 def conforms(images: Array, style: Style) -> Array:
-    """Which of (N, side, side) images have the style."""
+    """Which of (N, side, side) images have the style, as light signs on black."""
+    assert style.centre is not None
     box, mass, middle = _measure(images)
     is_centred = np.abs((mass if style.by_mass else middle) - style.centre).max(axis=1) <= 1
     return is_centred & (np.abs(box - style.box) <= 2) & ((images == 0).mean(axis=(1, 2)) > 0.4)
@@ -35,11 +49,20 @@ def conforms(images: Array, style: Style) -> Array:
 
 def style_of(images: Array) -> Style | None:
     """The style that nine in ten of these (N, C, H, W) images have, if there is one."""
-    if images.ndim != 4 or images.shape[1] != 1 or images.shape[2] != images.shape[3]:
+    if images.ndim != 4 or images.shape[1] not in (1, 3):
         return None
-    sample = images[:: max(1, len(images) // 300), 0]
-    boxes, mass, middle = _measure(sample)
+    sample = (to_float(images[:: max(1, len(images) // 300)]) * 255).round()
+    grounds = np.median(corner_levels(sample[:, 0]), axis=(1, 2))
+    ground, side = int(np.median(grounds)), images.shape[2]
+    if np.ptp(sample, axis=1).any() or 64 < ground < 192 or (np.abs(grounds - ground) <= 8).mean() < 0.9:
+        return None
+    marks = np.abs(sample[:, 0] - ground).astype(np.uint8)
+    if side != images.shape[3]:
+        return Style(max(marks.shape[1:]), False, None, ground)
+    boxes, mass, middle = _measure(marks)
     box = int(np.median(boxes))
-    styles = (Style(box, by_mass, round(float(at.mean()), 1)) for by_mass, at in ((True, mass), (False, middle)))
-    fits = 0.5 <= box / images.shape[2] <= 0.93
-    return next((style for style in styles if fits and conforms(sample, style).mean() >= 0.9), None)
+    for by_mass, at in ((True, mass), (False, middle)):
+        style = Style(box, by_mass, round(float(at.mean()), 1), ground)
+        if 0.5 <= box / side <= 0.93 and conforms(marks, style).mean() >= 0.9:
+            return style
+    return Style(box, False, None, ground)

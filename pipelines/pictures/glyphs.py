@@ -11,7 +11,7 @@ from fnnet.core.shapes import Array
 from pipelines.pictures.glyph_style import Style
 from pipelines.pictures.ink import find_ink, reduced
 from pipelines.pictures.sheet import between, cut_out, find_sheet
-from pipelines.pictures.signs import Patch, find_signs, in_lines, is_several, usual_sign, with_faint_signs
+from pipelines.pictures.signs import Patch, find_signs, in_lines, tangle, usual_sign, with_faint_signs
 
 WORKING_SIDE = 320  # the first look is at a picture with as many pixels as a square of this side
 SIGN_SIZE = 100  # the second look, at small signs, makes them this many pixels high
@@ -23,7 +23,18 @@ class Glyph(NamedTuple):
 
     ink: Array
     box: Array
-    is_several: bool
+    aspect: float
+    crossings: float
+
+    @property
+    def is_several_digits(self) -> bool:
+        """Whether it is wider than one digit, with more strokes side by side than one digit has."""
+        return (self.aspect > 1 and self.crossings > 2.05 and self.aspect * self.crossings > 2.5) or self.is_scribble
+
+    @property
+    def is_scribble(self) -> bool:
+        """Whether it is too wide or too tangled for one sign of any alphabet."""
+        return self.crossings > 5 or (self.aspect > 1.8 and self.aspect * self.crossings > 4.5)
 
 
 def find_glyphs(grey: Image.Image) -> list[list[Glyph]]:
@@ -36,7 +47,7 @@ def find_glyphs(grey: Image.Image) -> list[list[Glyph]]:
     def glyph(sign: Patch) -> Glyph:
         (left, top), (right, bottom) = origin + extent * (np.array([sign.low, sign.high]) / ink.shape)[:, ::-1]
         points = np.array([between(corners, x, y) for x in (left, right) for y in (top, bottom)])
-        return Glyph(sign.cut_from(ink), np.concatenate([points.min(axis=0), points.max(axis=0)]), is_several(sign))
+        return Glyph(sign.cut_from(ink), np.concatenate([points.min(axis=0), points.max(axis=0)]), *tangle(sign))
 
     return [[glyph(sign) for sign in line] for line in in_lines(signs)]
 
@@ -44,10 +55,14 @@ def find_glyphs(grey: Image.Image) -> list[list[Glyph]]:
 def _look(sheet: Image.Image) -> tuple[Array, list[Patch], Array]:
     """The ink, its signs, and the part of the sheet that it covers: its corner and size, as shares of the sheet's."""
     small = reduced(sheet, WORKING_SIDE)
-    ink, is_dark = find_ink(small, min(max(small.size), 2 * min(small.size)) / 400, max(2, max(small.size) // 5))
+    blur, reach = min(max(small.size), 2 * min(small.size)) / 400, max(2, max(small.size) // 5)
+    ink, is_dark = find_ink(small, blur, reach)
     signs = find_signs(ink := with_faint_signs(ink))
     if all(_is_band(sign, small, ink) for sign in signs):
         raise InputError("found no digit in the picture, only a shadow or a fold")
+    if len(signs) == 1 and signs[0].size > 0.75 * max(small.size) and (signs[0].margins(ink.shape) < 2).sum() >= 2:
+        ink, _ = find_ink(small, blur, reach, is_dark, is_tight=True)
+        signs = find_signs(ink)
     size, zoom = usual_sign(signs).size, sheet.width / small.width
     if size >= WORKING_SIDE / 5 or zoom < 1.3:
         return ink, signs, np.array([(0, 0), (1, 1)])

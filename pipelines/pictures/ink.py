@@ -28,15 +28,16 @@ def reduced(grey: Image.Image, side: float) -> Image.Image:
     return grey.resize((max(1, round(grey.width * zoom)), max(1, round(grey.height * zoom))), Image.Resampling.BOX)
 
 
-def find_ink(grey: Image.Image, blur: float, reach: int, is_dark: bool | None = None) -> tuple[Array, bool]:
+def find_ink(grey: Image.Image, blur: float, reach: int, is_dark: bool | None = None, *, is_tight: bool = False) -> tuple[Array, bool]:
     """How much each pixel stands out from the paper around it, from 0 to 1, and whether the ink is dark.
 
     The paper is the picture with all dark marks closed over that are narrower than twice `reach`, so it follows
     gradients and shadows. On a dark board the marks are light instead: whichever kind stands out more from the
-    picture's overall lighting is the ink.
+    picture's overall lighting is the ink. What is dark up to the frame counts as shade, unless the crop `is_tight`.
     """
     values = ndimage.gaussian_filter(np.asarray(grey, np.float32), blur, mode="nearest")
-    padded, inner = np.pad(values, reach, "edge"), np.s_[reach:-reach, reach:-reach]
+    outside = {"constant_values": np.percentile(values, 70 if is_dark else 30)} if is_tight else {"mode": "edge"}
+    padded, inner = np.pad(values, reach, **outside), np.s_[reach:-reach, reach:-reach]
     paper = ndimage.grey_closing(padded, 2 * reach + 1, mode="nearest")[inner]
     dark, light = paper - values, values - ndimage.grey_opening(padded, 2 * reach + 1, mode="nearest")[inner]
     if is_dark is None:

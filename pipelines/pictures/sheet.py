@@ -56,11 +56,11 @@ def _threshold(values: Array) -> float:
 
 def _corners(values: Array, is_paper: bool) -> Array | None:
     """A sheet is a light patch with four corners and a sharp edge, on a dark ground, with at most thin marks on it."""
-    is_light = values > _threshold(values)
-    labels, _ = ndimage.label(is_light)
+    is_dark = values < _threshold(values)
+    labels, _ = ndimage.label(~is_dark)
     paper = labels == 1 + np.bincount(labels.ravel())[1:].argmax()
     sheet = ndimage.binary_opening(ndimage.binary_fill_holes(paper), np.ones((3, 3)))
-    if not 400 < sheet.sum() < 0.97 * sheet.size or is_light[~sheet].mean() > 0.25:
+    if not 400 < sheet.sum() < 0.97 * sheet.size or is_dark[~sheet].mean() < 0.75:
         return None
     inside, outside = np.median(values[paper]), np.median(values[~sheet])
     depth = ndimage.distance_transform_edt(np.pad(sheet, 1))[1:-1, 1:-1]
@@ -70,9 +70,10 @@ def _corners(values: Array, is_paper: bool) -> Array | None:
     corners = _four_corners(np.argwhere(rim)[:, ::-1] + 0.5)
     if not is_sharp or could_be_shade or not 0.9 < _area(corners) / (sheet.sum() - rim.sum() / 2) < 1.08:
         return None
-    sides, marks = _sides(corners), (depth > max(3, 0.3 * depth.max())) & (values < 0.85 * inside)
+    sides, marks = _sides(corners), (depth > max(3, 0.3 * depth.max())) & (values < 0.8 * inside)
     is_bold_one = sides.max() > 1.7 * sides.min() and marks.sum() < 8
-    is_bold_ring = 3 * ndimage.distance_transform_edt(sheet & ~paper).max() > ndimage.distance_transform_edt(paper).max()
+    stroke, free = (ndimage.distance_transform_edt(mask).max() for mask in (sheet & is_dark, paper))
+    is_bold_ring = 2.5 * stroke > free
     is_no_board = not is_paper and (sheet.mean() < 0.3 or sides.max() > 2.2 * sides.min())
     if is_bold_one or is_bold_ring or is_no_board:
         return None

@@ -199,14 +199,19 @@ def _is_like(sign: Patch, usual: Patch, ink: Array) -> bool:
     is_sliver = sign.width < 0.4 * usual.height and margins[1::2].min() == 0
     is_cut_off = has_room and margins.min() == 0 and (is_sliver or sign.height < 0.75 * usual.height)
     is_high = sign.height > 0.45 * usual.height and sign.area > 0.04 * usual.area
-    return bool(is_high and strength > 0.5 * usual_strength and not is_cut_off)
+    is_whole = sign.mask.any(axis=1).mean() > 0.6
+    return bool(is_high and is_whole and strength > 0.5 * usual_strength and not is_cut_off)
 
 
-def is_several(sign: Patch) -> bool:
-    """Whether a patch is too wide for one digit, and has full-height strokes in both its halves."""
-    left, right = (half.any(axis=1).mean() for half in np.array_split(sign.mask, 2, axis=1))
-    aspect = sign.width / sign.height
-    return bool(min(left, right) > 0.72 and aspect > 1.1 and aspect * sign.crossings > 3.2)
+def tangle(sign: Patch) -> tuple[float, float]:
+    """The sign's width over its height, and its crossings, with the grain of a pencil line closed over.
+
+    Digits that touch are both wide and tangled, and reach from top to bottom in both halves; else this gives zeros.
+    """
+    reach = 1 + sign.height // 50
+    smooth = Patch(np.argwhere(ndimage.maximum_filter(np.pad(sign.mask, reach), (1, 2 * reach + 1))))
+    is_full = sign.width > 1 and all(half.any(axis=1).mean() > 0.7 for half in np.array_split(sign.mask, 2, axis=1))
+    return (sign.width / sign.height, smooth.crossings) if is_full else (0.0, 0.0)
 
 
 def in_lines(signs: list[Patch]) -> list[list[Patch]]:
