@@ -34,14 +34,15 @@ def evaluate(as_json: bool = False, **options: Any) -> None:
 
 def predict(run: str, inputs: list[str], as_json: bool = False, **options: Any) -> int:
     """Classify pictures or the rows of a data file."""
+    from pipelines.inference.predicting import as_text
+
     more = list(takewhile(lambda path: Path(path, "run.json").exists(), inputs[:-1]))
     rows = pipelines.predict([run, *more], inputs[len(more) :], **options)
     for row in rows:
         if "error" in row:
             print(printable(f"fnnet: error: {row['error']}"), file=sys.stderr)
         else:
-            cells = (row["input"], str(row["label"]), f"{row['confidence']:.1%}")
-            print(json.dumps(row) if as_json else "\t".join(map(printable, cells)))
+            print(json.dumps(row) if as_json else as_text(row))
     return any("error" in row for row in rows)
 
 

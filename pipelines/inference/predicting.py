@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
-from toolz import partition_all
+from toolz import groupby, partition_all
 
 import fnnet as fn
 from fnnet.core.checks import require
@@ -24,6 +24,7 @@ from pipelines.inference import outputs
 from pipelines.inference.scoring import Runs, as_runs, expect_shape, logits_of
 from pipelines.pictures.preparing import Sign, signs_of
 from pipelines.runs.run import Run
+from pipelines.text import printable
 
 VALUES_AT_ONCE = 1 << 22
 
@@ -81,6 +82,15 @@ def predict(
         except fn.InputError as error:
             results.append({"input": str(kaggle), "error": str(error)})
     return results
+
+
+def as_text(row: dict[str, Any]) -> str:
+    """The input, the label and the confidence, with tabs between them. A sheet gets a line for each of its own."""
+    lines = [(str(row["label"]), row["confidence"])]
+    if "signs" in row:
+        sure = (math.prod(sign["confidence"] for sign in line) for line in groupby("line", row["signs"]).values())
+        lines = list(zip(row["lines"], sure, strict=True))
+    return "\n".join(f"{printable(row['input'])}\t{printable(label)}\t{share:.1%}" for label, share in lines)
 
 
 def _guesses(runs: list[Run], items: Iterator[Item], workers: int | None) -> Iterator[tuple[Item, list[Any]]]:

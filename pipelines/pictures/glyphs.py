@@ -11,7 +11,7 @@ from fnnet.core.shapes import Array
 from pipelines.pictures.glyph_style import Style
 from pipelines.pictures.ink import find_ink, reduced
 from pipelines.pictures.sheet import between, cut_out, find_sheet
-from pipelines.pictures.signs import Patch, find_signs, in_lines, tangle, usual_sign, with_faint_signs
+from pipelines.pictures.signs import Patch, find_signs, in_lines, usual_sign, with_faint_signs
 
 WORKING_SIDE = 320  # the first look is at a picture with as many pixels as a square of this side
 SIGN_SIZE = 100  # the second look, at small signs, makes them this many pixels high
@@ -23,18 +23,6 @@ class Glyph(NamedTuple):
 
     ink: Array
     box: Array
-    aspect: float
-    crossings: float
-
-    @property
-    def is_several_digits(self) -> bool:
-        """Whether it is wider than one digit, with more strokes side by side than one digit has."""
-        return (self.aspect > 1 and self.crossings > 2.05 and self.aspect * self.crossings > 2.5) or self.is_scribble
-
-    @property
-    def is_scribble(self) -> bool:
-        """Whether it is too wide or too tangled for one sign of any alphabet."""
-        return self.crossings > 5 or (self.aspect > 1.8 and self.aspect * self.crossings > 4.5)
 
 
 def find_glyphs(grey: Image.Image) -> list[list[Glyph]]:
@@ -47,7 +35,7 @@ def find_glyphs(grey: Image.Image) -> list[list[Glyph]]:
     def glyph(sign: Patch) -> Glyph:
         (left, top), (right, bottom) = origin + extent * (np.array([sign.low, sign.high]) / ink.shape)[:, ::-1]
         points = np.array([between(corners, x, y) for x in (left, right) for y in (top, bottom)])
-        return Glyph(sign.cut_from(ink), np.concatenate([points.min(axis=0), points.max(axis=0)]), *tangle(sign))
+        return Glyph(sign.cut_from(ink), np.concatenate([points.min(axis=0), points.max(axis=0)]))
 
     return [[glyph(sign) for sign in line] for line in in_lines(signs)]
 
@@ -91,7 +79,7 @@ def _is_band(sign: Patch, grey: Image.Image, ink: Array) -> bool:
     on_frame = np.concatenate([sign.pixels == 0, sign.pixels == np.subtract(ink.shape, 1)], axis=1).sum(axis=0)
     runs_on = (on_frame > 0.8 * sign.thickness).sum() >= 2
     is_lying = sign.width > sign.height or grey.width > 1.1 * grey.height
-    return bool(int(is_soft) + runs_on + is_lying >= 2 or (is_soft and contrast > 12 * slope))
+    return bool(int(is_soft) + runs_on + is_lying >= 2 or (is_soft and (contrast > 12 * slope or sign.size > 12 * sign.breadth)))
 
 
 def as_trained(ink: Array, style: Style, side: int) -> Array:

@@ -33,7 +33,7 @@ def find_ink(grey: Image.Image, blur: float, reach: int, is_dark: bool | None = 
 
     The paper is the picture with all dark marks closed over that are narrower than twice `reach`, so it follows
     gradients and shadows. On a dark board the marks are light instead: whichever kind stands out more from the
-    picture's overall lighting is the ink. What is dark up to the frame counts as shade, unless the crop `is_tight`.
+    picture's overall lighting is the ink, unless the frame is light and the marks are deep. What is dark up to the frame counts as shade, unless the crop `is_tight`.
     """
     values = ndimage.gaussian_filter(np.asarray(grey, np.float32), blur, mode="nearest")
     outside = {"constant_values": np.percentile(values, 70 if is_dark else 30)} if is_tight else {"mode": "edge"}
@@ -43,6 +43,7 @@ def find_ink(grey: Image.Image, blur: float, reach: int, is_dark: bool | None = 
     if is_dark is None:
         relief = values - _lighting(values)
         is_dark = 1.5 * _peak(np.minimum(dark, -relief)) + 10 >= _peak(np.minimum(light, relief))  # paper, if in doubt
+        is_dark = is_dark or (_has_light_frame(values) and _peak(dark) > 0.7 * float(np.ptp(values)))
     if not _has_strokes(dark if is_dark else light):
         raise InputError("found no digit in the picture")
     ink, noise = _above_noise(dark / np.maximum(paper, 40) if is_dark else light)
@@ -50,6 +51,13 @@ def find_ink(grey: Image.Image, blur: float, reach: int, is_dark: bool | None = 
     full = np.percentile(ink[ink >= _peak(ink) / 2], 70)
     low = min(max(2.5 * noise, 0.08 * _peak(ink)), full / 2)
     return ((ink - low) / (full - low)).clip(0, 1), is_dark
+
+
+def _has_light_frame(values: Array) -> bool:
+    """Whether most of the outermost pixels are light, or three of the corners."""
+    is_light = values > values.min() + 0.55 * np.ptp(values)
+    frame = np.concatenate([is_light[[0, -1]], is_light[:, [0, -1]]], axis=None)
+    return bool(frame.mean() > 0.5 or is_light[np.ix_([0, -1], [0, -1])].sum() > 2)
 
 
 def _lighting(values: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
+import fnnet as fn
 from fnnet.core.checks import require
 from fnnet.core.shapes import Array, Shape
 from pipelines.pictures.glyph_style import Style, conforms, corner_levels
@@ -43,7 +44,7 @@ def _only_sign(run: Run, image: Image.Image) -> Array:
 
 def signs_of(run: Run, image: Image.Image) -> list[list[Sign]]:
     """What a picture shows, line by line, made to look like the training images of a run that has a style."""
-    from pipelines.pictures import glyphs, ink  # they load SciPy
+    from pipelines.pictures import glyphs, ink, touching  # they load SciPy
 
     style, (channels, side, _) = run.glyph_style, run.input_shape
     assert style is not None
@@ -62,9 +63,16 @@ def signs_of(run: Run, image: Image.Image) -> list[list[Sign]]:
                 return [[Sign(on_ground(ready))]]
     are_digits = all(name in "0123456789" for name in run.classes)
 
+    def pixels_of(sign: Array) -> Array:
+        return on_ground(glyphs.as_trained(sign, style, side))
+
+    def confidence(signs: list[Array]) -> Array:
+        logits = fn.predict(run.model, run.params, np.stack([pixels_of(sign) for sign in signs]), workers=1)
+        return np.exp(fn.metrics.log_softmax(logits).max(axis=1))
+
     def sign(glyph: glyphs.Glyph) -> Sign:
-        is_several = glyph.is_several_digits if are_digits else glyph.is_scribble
-        return Sign(on_ground(glyphs.as_trained(glyph.ink, style, side)), tuple(glyph.box.tolist()), is_several)
+        is_several = touching.is_several(glyph.ink, confidence, are_digits)
+        return Sign(pixels_of(glyph.ink), tuple(glyph.box.tolist()), is_several)
 
     return [[sign(glyph) for glyph in line] for line in glyphs.find_glyphs(grey)]
 

@@ -79,7 +79,18 @@ def find_signs(ink: Array) -> list[Patch]:
     usual = usual_sign(signs)
     if usual.size < max(5, max(ink.shape) / 80 if len(signs) > 1 else max(ink.shape) / 40):
         raise InputError("found no digit in the picture, only specks")
-    return [sign for sign in signs if sign is usual or _is_like(sign, usual, ink)]
+    signs = [sign for sign in signs if sign is usual or _is_like(sign, usual, ink)]
+    return [signs[0] + signs[1]] if len(signs) == 2 and _are_one(*signs) else signs
+
+
+def _are_one(a: Patch, b: Patch) -> bool:
+    """Whether the only two patches of a picture have the outline of one sign, and do not stand apart in a row."""
+    both = a + b
+    distance, columns = a.tree.query(b.pixels)[0].min() / both.height, a.overlap(b)[1] / both.height
+    if a.overlap(b)[0] < 0.1 * both.height:
+        return bool(distance < 0.1 and both.height < 2.5 * both.width)
+    is_staggered = min(a.height, b.height) < 0.7 * both.height and distance < 0.22
+    return bool(both.width < 1.2 * both.height and (is_staggered or (columns > -0.01 and distance < 0.09)))
 
 
 def usual_sign(patches: list[Patch]) -> Patch:
@@ -117,13 +128,14 @@ def _without_edges(patches: list[Patch], shape: Shape) -> list[Patch]:
         return on_frame > 0.4 * min(shape) or patch.height > 0.9 * shape[0] or patch.width > 0.9 * shape[1]
 
     def is_ruled(patch: Patch) -> bool:
-        return min(patch.height, patch.width) < min(patch.thickness + 2, patch.size / 12)
+        spans = patch.height > 0.97 * shape[0] or patch.width > 0.97 * shape[1]
+        return spans and min(patch.height, patch.width) < min(patch.thickness + 2, patch.size / 12)
 
     def is_edge(patch: Patch) -> bool:
         depth = np.minimum(patch.pixels, np.subtract(shape, 1) - patch.pixels).min(axis=1)
         hugs_frame = np.percentile(depth, 75) < 0.08 * min(shape)
         is_around = (patch.overlap(main) > 0.9 * (main.high - main.low)).all() and main.size > 0.3 * patch.size
-        if is_ruled(patch) or is_around or patch.width > 2.5 * patch.height:
+        if is_ruled(patch) or is_around or (patch.width > 2.5 * patch.height and main.size < 0.75 * max(shape)):
             return True
         is_plain = hugs_frame or patch.breadth < 1.5 * patch.thickness or patch.crossings > 3
         return bool(is_plain and patch.height > 1.45 * main.height)
@@ -137,10 +149,15 @@ def _without_edges(patches: list[Patch], shape: Shape) -> list[Patch]:
 
 def _joined(patches: list[Patch]) -> list[Patch]:
     """Joins patches that belong to one sign, the nearest first, until no two do."""
+    usual = usual_sign(patches).height
+    whole = [p for p in patches if 0.7 < p.height / usual < 1.4 and p.crossings > 1.25 and p.thickness < 0.35 * usual]
+    highest = 1.6 * usual if len(whole) > 4 else np.inf  # among many whole signs, none is two lines high
     while True:
         usual, done, joined = usual_sign(patches).height, set[Patch](), []
         for distance, a, b in _neighbours(patches, usual):
-            if not {a, b} & done and (distance <= 0.1 * usual or not joined) and _belong(a, b, distance, usual):
+            if {a, b} & done or (joined and distance > 0.1 * usual):
+                continue
+            if a.height + b.height - a.overlap(b)[0] < highest and _belong(a, b, distance, usual):
                 done |= {a, b}
                 joined.append(a + b)
         if not joined:
@@ -171,10 +188,12 @@ def _belong(a: Patch, b: Patch, distance: float, usual: int) -> bool:
         return distance < (0.45 if b.area > 0.15 * a.area else 0.2) * size and b.width < 2 * size
     if rows < 0.5 * b.height:  # one above the other
         could_be_halves = height < 2.1 * width and a.crossings + b.crossings < 3.2
-        return distance < (0.15 if could_be_halves else 0.06) * height and width < 1.3 * height
+        return distance < (0.12 if could_be_halves else 0.07) * height and width < 1.3 * height
+    if b.height < 0.8 * height and columns > -0.03 * height and distance < 0.08 * height:  # a piece that broke off
+        return width < (1.7 if columns > 0.2 * b.width else 1.25) * height
     if width > 1.15 * height or distance > 0.3 * height:
         return False
-    is_open_four = b.centre[1] < a.centre[1] and a.high[0] - b.high[0] > 0.22 * height and b.width > 0.25 * height and a.crossings < 1.1
+    is_open_four = b.centre[1] < a.centre[1] and a.high[0] - b.high[0] > 0.22 * height and b.width > 0.25 * height and a.breadth < 0.2 * a.height + a.thickness / 2
     is_nested = columns > 0.35 * min(a.width, b.width) and distance < 0.14 * columns / min(a.width, b.width) * height
     is_broken = distance < 0.05 * height and (b.height < 0.75 * height or width < 0.7 * height)
     return bool(is_open_four or is_nested or is_broken or (distance < 0.16 * height and _are_brackets(a, b)))
@@ -201,17 +220,6 @@ def _is_like(sign: Patch, usual: Patch, ink: Array) -> bool:
     is_high = sign.height > 0.45 * usual.height and sign.area > 0.04 * usual.area
     is_whole = sign.mask.any(axis=1).mean() > 0.6
     return bool(is_high and is_whole and strength > 0.5 * usual_strength and not is_cut_off)
-
-
-def tangle(sign: Patch) -> tuple[float, float]:
-    """The sign's width over its height, and its crossings, with the grain of a pencil line closed over.
-
-    Digits that touch are both wide and tangled, and reach from top to bottom in both halves; else this gives zeros.
-    """
-    reach = 1 + sign.height // 50
-    smooth = Patch(np.argwhere(ndimage.maximum_filter(np.pad(sign.mask, reach), (1, 2 * reach + 1))))
-    is_full = sign.width > 1 and all(half.any(axis=1).mean() > 0.7 for half in np.array_split(sign.mask, 2, axis=1))
-    return (sign.width / sign.height, smooth.crossings) if is_full else (0.0, 0.0)
 
 
 def in_lines(signs: list[Patch]) -> list[list[Patch]]:
