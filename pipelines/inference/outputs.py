@@ -28,7 +28,9 @@ def check_submission(path: Path, inputs: Sequence[Path]) -> None:
         require(not is_input, f"--kaggle {path} is also an input; choose another name")
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             start = file.readline(100)
-        require(start.strip() == ",".join(HEADER) or not start, f"--kaggle {path} holds something else; choose another name")
+        require(
+            start.strip() == ",".join(HEADER) or not start, f"--kaggle {path} holds something else; choose another name"
+        )
 
 
 def write_submission(path: Path, answers: Sequence[tuple[str, Any]], is_complete: bool) -> None:

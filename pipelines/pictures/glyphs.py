@@ -79,7 +79,9 @@ def _is_band(sign: Patch, grey: Image.Image, ink: Array) -> bool:
     on_frame = np.concatenate([sign.pixels == 0, sign.pixels == np.subtract(ink.shape, 1)], axis=1).sum(axis=0)
     runs_on = (on_frame > 0.8 * sign.thickness).sum() >= 2
     is_lying = sign.width > sign.height or grey.width > 1.1 * grey.height
-    return bool(int(is_soft) + runs_on + is_lying >= 2 or (is_soft and (contrast > 12 * slope or sign.size > 12 * sign.breadth)))
+    return bool(
+        int(is_soft) + runs_on + is_lying >= 2 or (is_soft and (contrast > 12 * slope or sign.size > 12 * sign.breadth))
+    )
 
 
 def as_trained(ink: Array, style: Style, side: int) -> Array:

@@ -28,7 +28,9 @@ def reduced(grey: Image.Image, side: float) -> Image.Image:
     return grey.resize((max(1, round(grey.width * zoom)), max(1, round(grey.height * zoom))), Image.Resampling.BOX)
 
 
-def find_ink(grey: Image.Image, blur: float, reach: int, is_dark: bool | None = None, *, is_tight: bool = False) -> tuple[Array, bool]:
+def find_ink(
+    grey: Image.Image, blur: float, reach: int, is_dark: bool | None = None, *, is_tight: bool = False
+) -> tuple[Array, bool]:
     """How much each pixel stands out from the paper around it, from 0 to 1, and whether the ink is dark.
 
     The paper is the picture with all dark marks closed over that are narrower than twice `reach`, so it follows
@@ -124,7 +126,9 @@ def _level_lines(ink: Array) -> Array:
     pieces = np.arange(width) * 12 // width  # a line is as strong as the weakest of these parts of it
     margin, columns = width // 8 + 2, np.arange(0, width, max(1, width // 60))
     starts = np.flatnonzero(np.diff(pieces[columns], prepend=-1))
-    padded = np.pad(ndimage.maximum_filter1d(ink, 3, axis=0), ((2 * margin, 2 * margin), (0, 0)), constant_values=np.inf)
+    padded = np.pad(
+        ndimage.maximum_filter1d(ink, 3, axis=0), ((2 * margin, 2 * margin), (0, 0)), constant_values=np.inf
+    )
     rows, lines = np.arange(margin, height + 3 * margin)[:, None], np.zeros_like(padded)
     for slope in np.linspace(-0.21, 0.21, 2 * (width // 12) + 1):
         drop = np.round(slope * (np.arange(width) - width / 2)).astype(int)

@@ -193,7 +193,12 @@ def _belong(a: Patch, b: Patch, distance: float, usual: int) -> bool:
         return width < (1.7 if columns > 0.2 * b.width else 1.25) * height
     if width > 1.15 * height or distance > 0.3 * height:
         return False
-    is_open_four = b.centre[1] < a.centre[1] and a.high[0] - b.high[0] > 0.22 * height and b.width > 0.25 * height and a.breadth < 0.2 * a.height + a.thickness / 2
+    is_open_four = (
+        b.centre[1] < a.centre[1]
+        and a.high[0] - b.high[0] > 0.22 * height
+        and b.width > 0.25 * height
+        and a.breadth < 0.2 * a.height + a.thickness / 2
+    )
     is_nested = columns > 0.35 * min(a.width, b.width) and distance < 0.14 * columns / min(a.width, b.width) * height
     is_broken = distance < 0.05 * height and (b.height < 0.75 * height or width < 0.7 * height)
     return bool(is_open_four or is_nested or is_broken or (distance < 0.16 * height and _are_brackets(a, b)))
