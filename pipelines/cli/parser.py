@@ -82,7 +82,7 @@ def parser() -> ArgumentParser:
     predict.add_argument("inputs", nargs="+", metavar="INPUT", help="pictures, folders of them, or data files")
     predict.add_argument("--kaggle", "--csv", metavar="FILE", help="also write an ImageId,Label CSV")
     predict.add_argument("--save-inputs", metavar="FOLDER", help="save what the network saw, as PNG")
-    _add_settings(predict, ["split"])
+    _add_settings(predict, READING_FOR_A_RUN)
 
     data.add_command(subparsers)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,14 +21,19 @@ from pipelines.runs.jobs import data_of, training_part
 from pipelines.runs.run import Run
 from pipelines.settings.group import flag
 
+UNREADABLE = 127  # no prepared picture is all of this grey, so one that is can stand in for an unreadable one
 Source = Data | fn.Dataset | PathLike | None
 
 
 class HeldOut(NamedTuple):
-    """Images with the runs' numbering of the classes, and how many others were left out. None is for not known."""
+    """Images with the runs' numbering of the classes, and how many others were left out. None is for not known.
+
+    `unreadable` counts the pictures that were left out because they show no sign, or several.
+    """
 
     data: fn.Dataset
     left_out: int | None
+    unreadable: int = 0
 
 
 def held_out(runs: Sequence[Run], source: Source, **choices: Any) -> HeldOut:
@@ -41,7 +47,10 @@ def held_out(runs: Sequence[Run], source: Source, **choices: Any) -> HeldOut:
     test = _labelled(runs, source, choices)
     require(len(test), "the data set is empty")
     expect_shape(runs[0], test.images.shape[1:])
-    kept = without_seen(test, [_seen_by(run, source) for run in runs])
+    is_unreadable = (test.images == UNREADABLE).all(axis=(1, 2, 3)) & bool(is_path and runs[0].glyph_style)
+    require(not is_unreadable.all(), f"{source}: no picture in it shows exactly one sign; fnnet predict says why")
+    test = test[~is_unreadable] if is_unreadable.any() else test
+    kept = without_seen(test, [_seen_by(run, source) for run in runs])._replace(unreadable=int(is_unreadable.sum()))
     require(
         len(kept.data),
         f"all {len(test):,} images were trained on, so a score on them would say nothing about new ones; "
@@ -72,7 +81,7 @@ def _labelled(runs: Sequence[Run], source: Source, choices: dict[str, Any]) -> f
     if isinstance(source, Data):
         return fn.Dataset(source.test.images, class_indices(source.test.labels, source.classes, run.classes))
     if source is not None:
-        return _read(run, Path(source).expanduser(), choices, may_be_own=not others)
+        return _read(runs, Path(source).expanduser(), choices, may_be_own=not others)
     for other in others:
         raise fn.InputError(f"{run.path} and {other.path} have different test sets; choose one with --data")
     data = data_of(run)
@@ -83,11 +92,11 @@ def _labelled(runs: Sequence[Run], source: Source, choices: dict[str, Any]) -> f
     return _labelled(runs, data, choices)
 
 
-def _read(run: Run, path: Path, choices: dict[str, Any], may_be_own: bool) -> fn.Dataset:
-    origin = run.origin or Origin()
+def _read(runs: Sequence[Run], path: Path, choices: dict[str, Any], may_be_own: bool) -> fn.Dataset:
+    run, origin = runs[0], runs[0].origin or Origin()
     if origin.path and Path(origin.path).resolve() == path.resolve():
         choices = asdict(origin.reading) | choices
-    contents = formats.read(path, shape=run.input_shape, **choices)
+    contents, prepared = _read_both_ways(run, path, choices)
     with blame(str(path)):
         labelled = {name: part for name, part in contents.parts.items() if part.labels is not None}
         require(labelled, "it has no labels, so it can be predicted, but not scored")
@@ -96,10 +105,37 @@ def _read(run: Run, path: Path, choices: dict[str, Any], may_be_own: bool) -> fn
                 own = assemble(contents, origin)
                 if own.fingerprint() == run.fingerprint:
                     return own.test
-        part = labelled.get("test") or labelled.get("validation") or next(iter(labelled.values()))
-        expect_shape(run, part.images.shape[1:])
-        assert part.labels is not None
-        return fn.Dataset(part.images, class_indices(part.labels, contents.classes, run.classes))
+        name = next(name for name in ("test", "validation", *labelled) if name in labelled)
+        images, labels = labelled[name].images, labelled[name].labels
+        expect_shape(run, images.shape[1:])
+        if prepared:  # a picture that was trained on stays as it was then, so that it is recognised
+            known = [hashes for each in runs if (hashes := _seen_by(each, path)) is not None]
+            is_seen = np.isin(seen.hashes(images), np.concatenate([np.empty(0, np.uint64), *known]))
+            ready = prepared.parts[name].images
+            images = np.where(
+                is_seen[:, None, None, None], images, ready if ready.dtype == images.dtype else fn.data.to_float(ready)
+            )
+        assert labels is not None
+        return fn.Dataset(images, class_indices(labels, contents.classes, run.classes))
+
+
+def _read_both_ways(run: Run, path: Path, choices: dict[str, Any]) -> tuple[formats.Contents, formats.Contents | None]:
+    """The data as training reads it; and if it is pictures that `predict` would prepare, also as that sees them."""
+    from pipelines.pictures.preparing import preparer  # training does not need Pillow
+
+    read, prepare, sizes = partial(formats.read, path, shape=run.input_shape, **choices), preparer(run), []
+    if prepare is None:
+        return read(), None
+
+    def attempt(image: Any) -> Array:
+        sizes.append(image.size)
+        try:
+            return prepare(image)
+        except fn.InputError:
+            return np.full(run.input_shape, UNREADABLE, np.uint8)
+
+    contents = read(prepare=attempt)
+    return (read(), contents) if sizes else (contents, None)
 
 
 def _seen_by(run: Run, source: Source) -> Array | None:

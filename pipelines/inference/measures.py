@@ -34,7 +34,7 @@ def answers(logits: Array, labels: Array) -> Answers:
     return Answers(labels, logits.argmax(axis=1), np.exp(log_probabilities.max(axis=1)), ahead.sum(axis=1), loss)
 
 
-def scores(given: Answers, classes: Sequence[str], left_out: int | None) -> dict[str, Any]:
+def scores(given: Answers, classes: Sequence[str], left_out: int | None, unreadable: int = 0) -> dict[str, Any]:
     """All figures, as JSON's types. The loss is plain cross-entropy. A figure that would mean nothing is None."""
     count, is_right = len(classes), given.rank == 0
     totals = (np.bincount(part, minlength=count).tolist() for part in (given.label[is_right], given.label, given.said))
@@ -45,6 +45,7 @@ def scores(given: Answers, classes: Sequence[str], left_out: int | None) -> dict
         "loss": float(given.loss.mean(dtype=np.float64)),
         "count": len(given.label),
         "left_out": left_out,
+        "unreadable": unreadable,
         "classes": [
             {
                 "name": name,
@@ -75,6 +76,8 @@ def headline(result: dict[str, Any]) -> str:
     """The main figures of `scores` on one line."""
     top5 = "" if result["top5_accuracy"] is None else f", top-5 {result['top5_accuracy']:.2%}"
     line = f"accuracy {result['accuracy']:.2%}{top5}, loss {result['loss']:.4f}, on {result['count']:,} images"
+    if result["unreadable"]:
+        line += f" (and not on {result['unreadable']:,} with no sign or several, which fnnet predict names)"
     if result["left_out"] is None:
         return f"{line}, which may include training images: the run is from before 0.3.0, and its data was not found"
     return line + (f"; left out {result['left_out']:,} that were trained on" if result["left_out"] else "")

@@ -159,7 +159,7 @@ def _picture(run: Run, entry: Entry) -> Item:
         with blame(entry.label):
             if run.glyph_style is None:
                 return Item(entry.label, lines=[[Sign(pictures.load(entry, run.input_shape))]])
-            image = pictures.read(entry, 1024)
+            image = pictures.read(entry, 1536)
             with entry.open() as stream, Image.open(stream) as stored:
                 zoom = max(stored.size) / max(image.size)  # a large JPEG is decoded at a smaller size
             size = None if run.glyph_style.centre is None else (image.width * zoom, image.height * zoom)

@@ -70,5 +70,5 @@ def evaluate(
     read, as for `load_data`.
     """
     loaded = as_runs(runs)
-    test, left_out = held_out(loaded, data, **choices)
-    return scores(answers_of(loaded, test, ten_crop=ten_crop, workers=workers), loaded[0].classes, left_out)
+    test, left_out, unreadable = held_out(loaded, data, **choices)
+    return scores(answers_of(loaded, test, ten_crop=ten_crop, workers=workers), loaded[0].classes, left_out, unreadable)

@@ -86,6 +86,7 @@ def _is_band(sign: Patch, grey: Image.Image, ink: Array) -> bool:
 
 def as_trained(ink: Array, style: Style, side: int) -> Array:
     """(side, side) bytes: the sign, light on black, with the size and the place that the training images have."""
+    assert style.centre is not None
     small = np.asarray(_scaled(_widened(ink), style.box))
     centre = ndimage.center_of_mass(small) if style.by_mass else np.subtract(small.shape, 1) / 2
     top, left = np.round(np.subtract(style.centre, centre)).astype(int).clip(0, np.subtract(side, small.shape))

@@ -35,7 +35,8 @@ def find_ink(
 
     The paper is the picture with all dark marks closed over that are narrower than twice `reach`, so it follows
     gradients and shadows. On a dark board the marks are light instead: whichever kind stands out more from the
-    picture's overall lighting is the ink, unless the frame is light and the marks are deep. What is dark up to the frame counts as shade, unless the crop `is_tight`.
+    picture's overall lighting is the ink, unless deep dark marks lie inside a light frame. What is dark right up to
+    the frame counts as shade, unless the crop `is_tight`.
     """
     values = ndimage.gaussian_filter(np.asarray(grey, np.float32), blur, mode="nearest")
     outside = {"constant_values": np.percentile(values, 70 if is_dark else 30)} if is_tight else {"mode": "edge"}

@@ -43,7 +43,7 @@ def _sides(corners: Array) -> Array:
 def _area(corners: Array) -> Array:
     """The shoelace formula, for polygons of shape (..., corners, 2)."""
     x, y = corners[..., 0], corners[..., 1]
-    return np.abs((x * np.roll(y, 1, -1) - y * np.roll(x, 1, -1)).sum(-1)) / 2
+    return np.asarray(np.abs((x * np.roll(y, 1, -1) - y * np.roll(x, 1, -1)).sum(-1)) / 2)
 
 
 def _threshold(values: Array) -> float:

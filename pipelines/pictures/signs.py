@@ -124,7 +124,7 @@ def _without_edges(patches: list[Patch], shape: Shape) -> list[Patch]:
     """An edge of the sheet or of a box runs along the frame, or across the picture. In a tight crop, so do signs."""
 
     def reaches_far(patch: Patch) -> bool:
-        on_frame = ((patch.pixels == 0) | (patch.pixels == np.subtract(shape, 1))).sum()
+        on_frame = int(((patch.pixels == 0) | (patch.pixels == np.subtract(shape, 1))).sum())
         return on_frame > 0.4 * min(shape) or patch.height > 0.9 * shape[0] or patch.width > 0.9 * shape[1]
 
     def is_ruled(patch: Patch) -> bool:
@@ -153,7 +153,7 @@ def _joined(patches: list[Patch]) -> list[Patch]:
     whole = [p for p in patches if 0.7 < p.height / usual < 1.4 and p.crossings > 1.25 and p.thickness < 0.35 * usual]
     highest = 1.6 * usual if len(whole) > 4 else np.inf  # among many whole signs, none is two lines high
     while True:
-        usual, done, joined = usual_sign(patches).height, set[Patch](), []
+        usual, done, joined = usual_sign(patches).height, set[Patch](), list[Patch]()
         for distance, a, b in _neighbours(patches, usual):
             if {a, b} & done or (joined and distance > 0.1 * usual):
                 continue
@@ -179,7 +179,7 @@ def _neighbours(patches: list[Patch], usual: int) -> list[tuple[float, Patch, Pa
 
 def _belong(a: Patch, b: Patch, distance: float, usual: int) -> bool:
     """Whether two patches are parts of one sign. `a` is the higher one, and `usual` the height of the usual patch."""
-    rows, columns = a.overlap(b)
+    rows, columns = a.overlap(b).tolist()
     height, width = a.height + b.height - rows, a.width + b.width - columns
     size = max(a.height, usual, min(a.width, 2 * usual))
     if b.area < 0.04 * a.area:  # a speck, or a crumb of a pencil line
@@ -209,7 +209,7 @@ def _are_brackets(a: Patch, b: Patch) -> bool:
 
     def bulge(patch: Patch) -> float:
         top, _, middle, _, bottom = (part.mean() for part in np.array_split(np.nonzero(patch.mask)[1].repeat(5), 5))
-        return (middle - (top + bottom) / 2) / patch.height
+        return float(middle - (top + bottom) / 2) / patch.height
 
     left, right = sorted((a, b), key=lambda patch: patch.centre[1])
     is_level = abs(left.width - right.width) < 0.35 * a.height

@@ -40,7 +40,7 @@ def write_run_report(
     run: Run, test: HeldOut, answers: Answers, name: str = "report", source: Data | PathLike | None = None
 ) -> Path:
     """Writes NAME.html, and beside it the folder NAME with the figures and numbers."""
-    folder, scores = run.path / name, measures.scores(answers, run.classes, test.left_out)
+    folder, scores = run.path / name, measures.scores(answers, run.classes, test.left_out, test.unreadable)
     folder.mkdir(exist_ok=True)
     _write_numbers(folder, run, scores)
     state = f"{run.steps:,} steps, {len(run.history)} of {run.settings.course.epochs} epochs"

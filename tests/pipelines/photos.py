@@ -1,7 +1,7 @@
 """Makes photographs: of MNIST digits, and of three colours with awkward names."""
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 STYLES = ("paper", "shadow", "pencil", "transparent", "chalk", "rotated")
 
@@ -32,6 +32,41 @@ def photograph(digit, style, generator, stem):
         image, exif[0x0112] = image.transpose(Image.Transpose.ROTATE_90), 6
     image.save(path := stem.with_suffix(".jpg"), quality=int(generator.integers(35, 90)), exif=exif)
     return path
+
+
+def enlarged(digit, zoom=3):
+    """The ink of a digit, from 0 to 1, without the empty columns beside it."""
+    ink = np.asarray(Image.fromarray(digit).resize((28 * zoom, 28 * zoom), Image.Resampling.BICUBIC)) / 255
+    columns = np.flatnonzero(ink.max(axis=0) > 0.3)
+    return ink[:, columns[0] : columns[-1] + 1]
+
+
+def number(digits, gap=15):
+    """The ink of digits in a row."""
+    return np.hstack([np.pad(enlarged(digit), ((0, 0), (gap, 0))) for digit in digits])
+
+
+def drawn(*strokes):
+    """The ink of thin straight strokes. Each is the x, y, x, y, ... of its points, in a square of 100."""
+    canvas = Image.new("L", (110, 110))
+    for stroke in strokes:
+        ImageDraw.Draw(canvas).line([value + 5 for value in stroke], 255, 4, "curve")
+    return np.asarray(canvas) / 255
+
+
+def on_paper(ink, margin=30):
+    """Grey levels: the ink on a grainy sheet that gets darker to the right."""
+    ink = np.pad(ink, margin)
+    grain = np.random.default_rng(0).normal(0, 3, ink.shape)
+    return np.uint8(np.linspace(235, 200, ink.shape[1]) * (1 - 0.8 * ink) + grain)
+
+
+def on_table(sheet, angle, size=(700, 560)):
+    """Grey levels: the sheet, turned by `angle` degrees, off the centre of a dark table."""
+    table = Image.fromarray(np.uint8(np.random.default_rng(0).normal(55, 6, size[::-1])))
+    turned = Image.fromarray(sheet).convert("LA").rotate(angle, Image.Resampling.BILINEAR, expand=True)
+    table.paste(turned, (90, 200), turned)
+    return np.asarray(table)
 
 
 NAMES = ["$\\broken{$", "<b>&bold", "=1+1"]

@@ -35,10 +35,12 @@ def test_bad_and_blank_pictures_do_not_stop_the_rest(trained, mnist, tmp_path, c
 
 
 def test_only_data_like_mnist_counts_as_glyphs(mnist):
-    assert style_of(mnist.train.images) == (20, True, 14.0)
+    assert style_of(mnist.train.images) == (20, True, 14.0, 0)
+    assert style_of(255 - mnist.train.images[:200].repeat(3, axis=1)) == (20, True, 14.0, 255)
+    assert style_of(np.random.default_rng(0).integers(256, size=(50, 1, 28, 28), dtype=np.uint8)) is None
     moved = fn.random_shift(3).forward({}, fn.data.to_float(mnist.train.images[:200]), key=fn.key(0))[0]
-    for images in (moved, mnist.train.images[:200, :, 4:24, 4:24], 255 - mnist.train.images[:200]):
-        assert style_of(images) is None
+    for images in (moved, mnist.train.images[:200, :, 4:24, 4:24]):
+        assert style_of(images).centre is None
 
 
 def test_kaggles_submission(trained, mnist, tmp_path, command):
@@ -46,7 +48,38 @@ def test_kaggles_submission(trained, mnist, tmp_path, command):
     assert command("predict", trained.path, tmp_path / "test.csv", "--kaggle", tmp_path / "out.csv")[0] == 0
     assert (tmp_path / "out.csv").read_text() == "ImageId,Label\n1,7\n2,2\n3,1\n4,0\n5,4\n"
     assert (
-        "holds something else"
+        "is also an input"
         in command("predict", trained.path, tmp_path / "test.csv", "--kaggle", tmp_path / "test.csv")[2]
     )
     assert "not scored" in command("evaluate", trained.path, "--data", tmp_path / "test.csv")[2]
+
+
+def test_each_answer_keeps_its_own_id(trained, mnist, tmp_path):
+    (folder := tmp_path / "numbered").mkdir()
+    for index in (1, 2, 10):
+        Image.fromarray(mnist.test.images[index, 0]).save(folder / f"{index}.png")
+    pipelines.predict(trained, folder, kaggle=(out := tmp_path / "out.csv"))
+    assert out.read_text().split() == ["ImageId,Label", "1,2", "2,1", "10,0"]
+    assert "2 inputs have the id 1" in pipelines.predict(trained, [folder, folder / "1.png"], kaggle=out)[-1]["error"]
+
+
+def test_a_submission_is_replaced_only_by_a_whole_one(trained, small, tmp_path, command):
+    (out := tmp_path / "out.csv").write_text(earlier := "ImageId,Label\n1,3\n")
+    for inputs in ([tmp_path / "typo.csv"], [small, tmp_path / "typo.csv"], [out]):
+        assert command("predict", trained.path, *inputs, "--kaggle", out)[0]
+        assert out.read_text() == earlier
+    (other := tmp_path / "other.csv").write_text("ImageId,Label,Notes\n")
+    assert "holds something else" in command("predict", trained.path, small, "--kaggle", other)[2]
+    assert command("predict", trained.path, small, "--kaggle", out)[0] == 0
+    assert len(out.read_text().split()) == 101
+
+
+def test_saved_inputs_replace_nothing_and_have_portable_names(trained, mnist, tmp_path):
+    for index, name in enumerate(("a.png", "1-a.png")):
+        Image.fromarray(mnist.test.images[index, 0]).save(tmp_path / name)
+    before = (tmp_path / "1-a.png").read_bytes()
+    for _ in range(2):
+        pipelines.predict(trained, tmp_path / "a.png", save_inputs=tmp_path)
+        pipelines.predict(trained, mnist.test.images[:1], save_inputs=tmp_path)
+    assert (tmp_path / "1-a.png").read_bytes() == before
+    assert {path.name for path in tmp_path.iterdir()} == {"a.png", "1-a.png", "1-a (2).png", "1-array_1.png"}
