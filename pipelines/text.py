@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from typing import Any
 
-# Control characters, line separators, marks that reorder a line, and the bytes of a name that is not UTF-8.
+# Control characters, line separators, marks that reorder a line, and halves of surrogate pairs.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Users' text on one line, with what a terminal would act on spelled out as in Python."""
+    """Users' text on one line: control characters and bytes that are not UTF-8 become escapes, such as `\\n`."""
+    text = re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:02x}", text)
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 

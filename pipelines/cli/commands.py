@@ -28,8 +28,11 @@ def train(**options: Any) -> None:
 def evaluate(as_json: bool = False, **options: Any) -> None:
     """Score a run: accuracy, loss, each class, and the confusion matrix."""
     from pipelines.inference.measures import as_text
+    from pipelines.watch import say
 
-    print((json.dumps if as_json else as_text)(pipelines.evaluate(**options)))
+    result = pipelines.evaluate(**options)
+    say(*result["notes"])
+    print((json.dumps if as_json else as_text)(result))
 
 
 def predict(run: str, inputs: list[str], as_json: bool = False, **options: Any) -> int:

@@ -19,7 +19,7 @@ READING = [name for name, group in GROUP_OF.items() if group == "reading"]
 READING_FOR_A_RUN = [name for name in READING if name != "image_size"]  # a run has its own size
 SHAPING = ["recipe", "crop", *READING, *(name for name, group in GROUP_OF.items() if group == "network")]
 SHARED: dict[str, dict[str, Any]] = {
-    "--data": {"metavar": "PATH", "help": "IDX files, a zip, .npz, CSV, or a folder of class folders"},
+    "--data": {"metavar": "PATH", "help": "a file, a folder, an archive or a data set's name"},
     "--workers": {"type": int, "metavar": "N", "help": "cores to use; this never changes a result"},
     "--json": {"action": "store_true", "dest": "as_json", "help": "print JSON"},
 }

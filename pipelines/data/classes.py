@@ -12,7 +12,8 @@ from fnnet import InputError
 from fnnet.core.checks import require
 from fnnet.core.shapes import Array
 from pipelines.data.account import Account
-from pipelines.data.names import listed, loosely, printable
+from pipelines.data.names import listed, loosely
+from pipelines.text import printable
 
 
 def as_value(name: str) -> Any:

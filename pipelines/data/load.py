@@ -15,10 +15,11 @@ from pipelines.data import formats, named, splitting
 from pipelines.data.account import Account
 from pipelines.data.classes import as_value, class_indices, classes_of
 from pipelines.data.named import MNIST
-from pipelines.data.names import listed, printable
+from pipelines.data.names import listed
 from pipelines.data.reading import Reading
 from pipelines.data.sources import blame
 from pipelines.files import PathLike
+from pipelines.text import printable
 
 __all__ = ["MNIST", "Data", "Origin", "as_value", "assemble", "class_indices", "fingerprint", "load_data", "size"]
 

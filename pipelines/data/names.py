@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from pipelines.text import printable
+
 PARTS = {
     "train": "train", "training": "train",
     "val": "validation", "valid": "validation", "validation": "validation", "dev": "validation",
@@ -27,13 +29,6 @@ def part_of(name: str) -> str:
 def subject(name: str) -> str:
     """What a name says besides part, role and numbers: "greek" for `greek_train_set_100`."""
     return "-".join(word for word in words(name) if word not in PARTS and word not in FILLERS)
-
-
-def printable(text: str) -> str:
-    """The text, with control characters and bytes that are not UTF-8 written as escapes, such as `\\n`."""
-    text = re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:02x}", text)
-    unsafe = "[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-    return re.sub(unsafe, lambda sign: sign[0].encode("unicode_escape").decode(), text)
 
 
 def loosely(name: str) -> str:

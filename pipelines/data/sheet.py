@@ -8,8 +8,8 @@ import numpy as np
 from fnnet.core.checks import require
 from fnnet.data import to_float
 from pipelines.data.load import Data
-from pipelines.data.names import printable
 from pipelines.files import PathLike, write_atomically
+from pipelines.text import printable
 
 MOST_CLASSES = 30
 SAMPLES = {"train": 8, "validation": 3, "test": 3}  # of each class

@@ -21,7 +21,7 @@ from typing import IO, Any
 
 from fnnet import InputError
 from fnnet.core.checks import require
-from pipelines.data.names import printable
+from pipelines.text import printable
 
 LIMIT = 4 << 30  # unpacked bytes
 MOST_FILES = 2_000_000

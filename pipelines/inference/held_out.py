@@ -13,27 +13,30 @@ import fnnet as fn
 from fnnet.core.checks import require
 from fnnet.core.shapes import Array, Shape
 from pipelines.data import formats
-from pipelines.data.load import Data, Origin, assemble, class_indices, fingerprint, size
+from pipelines.data.load import Data, assemble, class_indices, fingerprint, size
 from pipelines.data.sources import blame
 from pipelines.files import PathLike
 from pipelines.runs import seen
-from pipelines.runs.jobs import data_of, training_part
+from pipelines.runs.jobs import data_of, origin_of, training_part
 from pipelines.runs.run import Run
 from pipelines.settings.group import flag
 
 UNREADABLE = 127  # no prepared picture is all of this grey, so one that is can stand in for an unreadable one
 Source = Data | fn.Dataset | PathLike | None
+Noted = tuple[fn.Dataset, tuple[str, ...]]  # images, and the notes on how they were read
 
 
 class HeldOut(NamedTuple):
     """Images with the runs' numbering of the classes, and how many others were left out. None is for not known.
 
-    `unreadable` counts the pictures that were left out because they show no sign, or several.
+    `unreadable` counts the pictures that were left out because they show no sign, or several. `notes` say how a
+    path was read.
     """
 
     data: fn.Dataset
     left_out: int | None
     unreadable: int = 0
+    notes: tuple[str, ...] = ()
 
 
 def held_out(runs: Sequence[Run], source: Source, **choices: Any) -> HeldOut:
@@ -44,19 +47,19 @@ def held_out(runs: Sequence[Run], source: Source, **choices: Any) -> HeldOut:
     choices = {name: value for name, value in choices.items() if value is not None}
     is_path = not isinstance(source, Data | fn.Dataset | None)
     require(is_path or not choices, f"{', '.join(map(flag, choices))} only applies to a path that --data names")
-    test = _labelled(runs, source, choices)
+    test, notes = _labelled(runs, source, choices)
     require(len(test), "the data set is empty")
     expect_shape(runs[0], test.images.shape[1:])
     is_unreadable = (test.images == UNREADABLE).all(axis=(1, 2, 3)) & bool(is_path and runs[0].glyph_style)
     require(not is_unreadable.all(), f"{source}: no picture in it shows exactly one sign; fnnet predict says why")
     test = test[~is_unreadable] if is_unreadable.any() else test
-    kept = without_seen(test, [_seen_by(run, source) for run in runs])._replace(unreadable=int(is_unreadable.sum()))
+    kept = without_seen(test, [_seen_by(run, source) for run in runs])
     require(
         len(kept.data),
         f"all {len(test):,} images were trained on, so a score on them would say nothing about new ones; "
         "choose other --data",
     )
-    return kept
+    return kept._replace(unreadable=int(is_unreadable.sum()), notes=notes)
 
 
 def without_seen(test: fn.Dataset, hashes: Sequence[Array | None]) -> HeldOut:
@@ -73,13 +76,13 @@ def expect_shape(run: Run, shape: Shape) -> None:
     )
 
 
-def _labelled(runs: Sequence[Run], source: Source, choices: dict[str, Any]) -> fn.Dataset:
+def _labelled(runs: Sequence[Run], source: Source, choices: dict[str, Any]) -> Noted:
     run = runs[0]
     others = [other for other in runs if other.fingerprint["test"] != run.fingerprint["test"]]
     if isinstance(source, fn.Dataset):
-        return source
+        return source, ()
     if isinstance(source, Data):
-        return fn.Dataset(source.test.images, class_indices(source.test.labels, source.classes, run.classes))
+        return fn.Dataset(source.test.images, class_indices(source.test.labels, source.classes, run.classes)), ()
     if source is not None:
         return _read(runs, Path(source).expanduser(), choices, may_be_own=not others)
     for other in others:
@@ -92,9 +95,11 @@ def _labelled(runs: Sequence[Run], source: Source, choices: dict[str, Any]) -> f
     return _labelled(runs, data, choices)
 
 
-def _read(runs: Sequence[Run], path: Path, choices: dict[str, Any], may_be_own: bool) -> fn.Dataset:
-    run, origin = runs[0], runs[0].origin or Origin()
+def _read(runs: Sequence[Run], path: Path, choices: dict[str, Any], may_be_own: bool) -> Noted:
+    run, origin = runs[0], origin_of(runs[0])
     if origin.path and Path(origin.path).resolve() == path.resolve():
+        if may_be_own and not choices and (same := _own_data(run)):
+            return same.test, same.notes
         choices = asdict(origin.reading) | choices
     contents, prepared = _read_both_ways(run, path, choices)
     with blame(str(path)):
@@ -104,7 +109,7 @@ def _read(runs: Sequence[Run], path: Path, choices: dict[str, Any], may_be_own: 
             with suppress(fn.InputError):
                 own = assemble(contents, origin)
                 if own.fingerprint() == run.fingerprint:
-                    return own.test
+                    return own.test, contents.notes
         name = next(name for name in ("test", "validation", *labelled) if name in labelled)
         images, labels = labelled[name].images, labelled[name].labels
         expect_shape(run, images.shape[1:])
@@ -116,7 +121,15 @@ def _read(runs: Sequence[Run], path: Path, choices: dict[str, Any], may_be_own: 
                 is_seen[:, None, None, None], images, ready if ready.dtype == images.dtype else fn.data.to_float(ready)
             )
         assert labels is not None
-        return fn.Dataset(images, class_indices(labels, contents.classes, run.classes))
+        return fn.Dataset(images, class_indices(labels, contents.classes, run.classes)), contents.notes
+
+
+def _own_data(run: Run) -> Data | None:
+    """The run's data, if it is still where and as it was."""
+    with suppress(fn.InputError):
+        data = data_of(run)
+        return data if data.fingerprint() == run.fingerprint else None
+    return None
 
 
 def _read_both_ways(run: Run, path: Path, choices: dict[str, Any]) -> tuple[formats.Contents, formats.Contents | None]:

@@ -67,8 +67,9 @@ def evaluate(
     """The scores of a run, or of several as an ensemble, on their own test set or on other data.
 
     Images that any of the runs trained on are not scored, and `left_out` counts them. `choices` say how a path is
-    read, as for `load_data`.
+    read, as for `load_data`, and `notes` how it was.
     """
     loaded = as_runs(runs)
-    test, left_out, unreadable = held_out(loaded, data, **choices)
-    return scores(answers_of(loaded, test, ten_crop=ten_crop, workers=workers), loaded[0].classes, left_out, unreadable)
+    test = held_out(loaded, data, **choices)
+    given = answers_of(loaded, test.data, ten_crop=ten_crop, workers=workers)
+    return scores(given, loaded[0].classes, test.left_out, test.unreadable) | {"notes": list(test.notes)}

@@ -45,7 +45,7 @@ def write_run_report(
     _write_numbers(folder, run, scores)
     state = f"{run.steps:,} steps, {len(run.history)} of {run.settings.course.epochs} epochs"
     elements = [page.text("p", f"Test {measures.headline(scores)}, after {state}.")]
-    notes = [f"The images are from {source}."] if name != "report" else advice.on_result(run, scores)
+    notes = [f"The images are from {source}.", *test.notes] if name != "report" else advice.on_result(run, scores)
     elements += [page.text("p", note) for note in notes]
     with page.drawing():
         for stem, title, figure in _figures(run, test.data, answers):

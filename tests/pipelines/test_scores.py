@@ -84,7 +84,7 @@ def test_odd_class_names_stay_text(mnist, tmp_path, command):
     table = (run.path / "report" / "classes.csv").read_bytes()
     assert table.startswith(b"\xef\xbb\xbf")
     rows = csv.DictReader(table.decode("utf-8-sig").splitlines())
-    assert [row["name"] for row in rows] == [r"a\rb", r"\x1b[2Jc", r"caf\udce9", "猫"]
+    assert [row["name"] for row in rows] == [r"a\rb", r"\x1b[2Jc", r"caf\xe9", "猫"]
     np.savez(tmp_path / "x.npz", x=data.train.images)
     assert command("predict", run.path, tmp_path / "x.npz")[1].replace("\t", "").replace("\n", "").isprintable()
 
