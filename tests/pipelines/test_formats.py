@@ -65,3 +65,15 @@ def test_format_1_finds_its_training_images_again(digits, mnist, tmp_path, monke
     monkeypatch.chdir(tmp_path)  # the stored path of its data is relative
     run = pipelines.load_run(stored("run_format_1_own", tmp_path), own()["model"])
     assert pipelines.evaluate(run, mnist.test[:300])["left_out"] == 200
+
+
+def test_format_2(digits, mnist, tmp_path):
+    folder = stored("run_format_2", tmp_path)
+    run = pipelines.load_run(folder, own()["model"])
+    assert (run.steps, run.started_in_format, run.settings.early_stopping, bool(run.best)) == (10, 2, 3, True)
+    assert pipelines.evaluate(run, digits)["accuracy"] == run.test_accuracy == 0.35
+    assert pipelines.evaluate(run, mnist.test[:300])["left_out"] == 200
+    for other in (own(slope=0.11), own(rate=0.031)):
+        with pytest.raises(fn.InputError, match="another"):
+            train(resume=folder, data=digits, **other)
+    assert train(resume=folder, data=digits, **own()).history[-1].validation_loss == pytest.approx(1.424315, rel=1e-4)
