@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from fnnet import InputError
+from fnnet.core.shapes import Array
 from pipelines.data.account import Account
 from pipelines.data.names import listed, part_of, words
 
@@ -75,3 +78,23 @@ def parts_in(name: str, cells: Iterable[object], account: Account) -> list[str]:
         )
         return ["all"] * len(texts)
     return [parts[text] for text in texts]
+
+
+def number_in(cell: str) -> float | None:
+    """The cell's value, with a point or a comma as its decimal mark."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def labels_from(cells: Sequence[str], places: Sequence[str]) -> Array:
+    """Whole numbers if nearly all cells are numbers, and else names. `places` say where each cell is, for messages."""
+    names = [" ".join(cell.strip().strip('"').split()) for cell in cells]
+    numbers = [number_in(name) for name in names]
+    mostly_numbers = sum(number is not None for number in numbers) > 0.9 * len(names)
+    for place, name, number in zip(places, names, numbers, strict=True):
+        is_whole = number is not None and number.is_integer() and abs(number) < 2**53
+        if not name or (mostly_numbers and not is_whole):
+            raise InputError(f"{place}: the label is {f'{name!r}, among whole numbers' if name else 'empty'}")
+    return np.array(numbers, np.int64) if mostly_numbers else np.array(names)

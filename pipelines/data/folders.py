@@ -60,17 +60,26 @@ def _parts(folders: Folders, account: Account) -> dict[str, Folders]:
     names = _names_at(folders, level)
     for_training = {name for name in names.values() if name and part_of(name) == "train"}
     has_class_in_name = len(for_training) > 1 and level == levels[-1] == 0  # as in cat_train and dog_train
+    rests = Counter(_without_part(name) for name in set(names.values()) if name)
     parts: dict[str, Folders] = {}
     for folder, steps in folders.items():
         name = names[folder] or ""
-        rest = "_".join(piece for piece in re.split("[-_ .]", name) if part_of(piece) == "all")
+        rest = _without_part(name)
         part = OUTSIDE if part_of(name) == "all" else part_of(name)
-        own = (rest,) if has_class_in_name and rest and subject(rest) else steps[:level] + steps[level + 1 :]
+        own = (
+            (rest,)
+            if has_class_in_name and rest and (subject(rest) or rests[rest] > 1)
+            else steps[:level] + steps[level + 1 :]
+        )
         parts.setdefault(part, {})[folder] = own
     for part, own_names in groupby(part_of, sorted({name for name in names.values() if name})).items():
         if part != "all" and len(own_names) > 1 and not has_class_in_name:
             account.note(f"the folders {listed(own_names)} all count as the {part} part")
     return parts
+
+
+def _without_part(name: str) -> str:
+    return "_".join(piece for piece in re.split("[-_ .]", name) if part_of(piece) == "all")
 
 
 def _names_parts(folders: Folders, level: int, account: Account) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from toolz import groupby
@@ -80,7 +81,7 @@ def _tables(items: list[Item], cells: Tables, account: Account) -> Iterator[Tabl
             index.setdefault(route[start:], []).append(number)
 
     def named_by(cell: str) -> list[int]:
-        key = _key(re.split(r"[/\\]+", cell))
+        key = _key(re.split(r"[/\\]+", _tidy(cell)))
         return next((index[key[start:]] for start in range(len(key)) if key[start:] in index), [])
 
     def fit(header: str, column: list[str]) -> tuple[bool, bool, int]:
@@ -115,6 +116,8 @@ def _table(
     account: Account,
 ) -> Table:
     """Where several pictures have a row's name, its part, the table's folder and the extension tell them apart."""
+    missing = [row[key] for row, choices in zip(rows, found, strict=True) if not choices]
+    rows, found = list(compress(rows, found)), list(filter(None, found))
     others = [
         at for at, name in enumerate(header) if at != key and not account.skips(name) and any(r[at] for r in rows)
     ]
@@ -122,7 +125,7 @@ def _table(
     parts = [part_of("/".join(file.route))] * len(rows)
     if split is not None:
         parts = columns.parts_in(header[split], (row[split] for row in rows), account)
-    table = Table(file, header, [], [], [], [at for at in others if at != split], [])
+    table = Table(file, header, [], [], [], [at for at in others if at != split], missing)
     for row, part, choices in zip(rows, parts, found, strict=True):
         if len(choices) > 1:
             choices = [n for n in choices if items[n].file.route[: len(file.route) - 1] == file.route[:-1]] or choices
@@ -155,15 +158,17 @@ def _labels(table: Table, classes: set[str], account: Account) -> list[str | Non
     if is_one_hot and not account.reading.label_column:
         return [next(header[at] for at in others if _tidy(row[at]) == "1") for row in table.rows]
     known = [at for at in others if classes and all(loosely(_tidy(row[at])) in classes for row in table.rows)]
-    if not others:
+    at = known[0] if len(known) == 1 else columns.label_among(header, known or others, account) if others else None
+    if at is None:
         return [None] * len(table.rows)
-    at = known[0] if len(known) == 1 else columns.label_among(header, known or others, account)
-    return [None if at is None else _tidy(row[at]) for row in table.rows]
+    filled = [row for row in table.rows if row[at]]
+    labels = iter(columns.labels_from([row[at] for row in filled], [f"the row {listed(row, 3)}" for row in filled]))
+    return [str(next(labels)) if row[at] else None for row in table.rows]
 
 
 def _tidy(cell: str) -> str:
-    """A label without extra spaces, and a whole number without decimals."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(cell.split()))
+    """A whole number without the decimals that a spreadsheet may give it."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
 
 
 def _doubt_folders(items: list[Item], tables: list[Table], account: Account) -> None:

@@ -24,6 +24,7 @@ from pipelines.text import printable
 __all__ = ["MNIST", "Data", "Origin", "as_value", "assemble", "class_indices", "fingerprint", "load_data", "size"]
 
 MOST_CLASSES = 10_000
+LABELS_ARE = "Labels are class folders, a table that names the pictures, or a column or array beside the pixels"
 APPLIES_TO = {"label_level": ("pictures",), "row_shape": ("idx", "csv", "npz", "mat", "parquet")}
 
 
@@ -133,16 +134,14 @@ def assemble(contents: formats.Contents, origin: Origin) -> Data:
     """Names the classes, and draws the parts that are missing."""
     account = Account(origin.reading, origin.rule > 1, list(contents.notes))
     labelled = {name: (images, labels) for name, (images, labels, _) in contents.parts.items() if labels is not None}
-    how = "; pictures need a folder for each class, or a table of labels" * any(
-        "picture" in n for n in contents.notes[:1]
-    )
-    require(labelled, f"it has no labels, so it can be predicted, but not trained on or scored{how}")
+    left_out = "".join(f"; {note}" for note in contents.notes if note.startswith("left out"))
+    require(labelled, f"it has no labels, so it can be predicted, but not trained on or scored. {LABELS_ARE}{left_out}")
     mains = [name for name in ("train", "all") if name in labelled] or list(labelled) * (len(contents.parts) == 1)
     require("train" not in contents.parts or mains, "its train part has no labels")
     require(len(mains) == 1, f"it is ambiguous which part to train on, of: {', '.join(contents.parts)}")
     labelled = {"train": labelled.pop(mains[0]), **labelled}
     classes = contents.classes or classes_of([labels for _, labels in labelled.values()], account)
-    count = f"expected 2 to {MOST_CLASSES:,} classes, but it has {len(classes):,} ({listed(classes)})"
+    count = f"expected 2 to {MOST_CLASSES:,} classes, but it has {len(classes):,} ({listed(classes)}){left_out}"
     require(2 <= len(classes) <= MOST_CLASSES, count)
     parts = {name: Dataset(x, class_indices(y, contents.classes, classes)) for name, (x, y) in labelled.items()}
     for name in (name for name, part in contents.parts.items() if part.labels is None):

@@ -4,7 +4,7 @@ import math
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,11 @@ def read(plan: Plan, account: Account) -> Contents:
         for name, array in (_from_matlab if plan.format == "mat" else _from_numpy)(entry, account):
             role, part = _role(name, account), part_of(re.sub("^[xXyY]", "", name))
             place = ("all" if role == "names" else own_part if part == "all" and len(plan.items) > 1 else part, role)
-            if arrays.setdefault(place, array) is not array and not np.array_equal(arrays[place], array):
+            if (
+                arrays.setdefault(place, array) is not array
+                and role != "ids"
+                and not np.array_equal(arrays[place], array)
+            ):
                 raise InputError(
                     f"{entry.label}: it is ambiguous whether {name} or another array holds the {role}; "
                     "leave one of them out with --skip"
@@ -118,7 +122,8 @@ def _from_numpy(entry: Entry, account: Account) -> Iterator[tuple[str, Array]]:
         archive = zipfile.ZipFile(stream)
         members = {name.removesuffix(".npy"): name for name in archive.namelist()}
         for name, telling in _with_roles(entry, list(members), account).items():
-            yield telling, _array(archive.open(members[name]))
+            with suppress(InputError) if _role(telling, account) == "ids" else nullcontext():  # pandas pickles text
+                yield telling, _array(archive.open(members[name]))
 
 
 def _matlab(function: str, stream: Any, **options: Any) -> Any:

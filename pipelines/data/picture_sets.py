@@ -17,6 +17,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from fnnet import InputError
+from fnnet.core.checks import require
 from fnnet.core.shapes import Array, Pair, Shape
 from fnnet.execution.threads import parallel_map
 from pipelines.data import pictures, pixels
@@ -47,13 +48,11 @@ def decode(
     for file in [file for file in files if file.suffix in (".heic", ".heif", ".hif")][:1]:
         with blame(file.label):
             pictures.allow_heic()
-    side, sample = account.reading.image_size, []
+    side = account.reading.image_size
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        for file in files[:: len(files) // 50 + 1]:
-            with suppress(InputError):  # all broken files are named together, later
-                sample.append(_header(file))
-        is_even = len({(None if side else size, mode) for size, mode in sample}) == 1
-        headers = sample if shape or is_even else _each(files, lambda index: _header(files[index]), False)
+        headers = _headers(files[:: len(files) // 50 + 1])
+        if not shape and len({(None if side else size, mode) for size, mode in headers}) != 1:
+            headers = _headers(files) or [Header((1, 1), "L")]
         for _ in range(2):  # the second round is for a sample that misled
             guess = shape or _common_shape(headers, side), any(map(_is_deep, headers))
             images, headers = _decoded(files, *guess, account, prepare)
@@ -63,6 +62,8 @@ def decode(
         account.note(f"scaled {counted(changed, 'picture')} to {images.shape[2]}×{images.shape[3]}, around the centre")
     if account.reading.pixel_range and not guess[1] and not prepare:
         return pixels.on_one_scale([images], account)[0]
+    if images.dtype == np.uint8 and not prepare and 0 < (high := int(images.max())) <= 16:
+        account.doubt(f"{pixels.unclear(0, high)}. Of colour pictures with 16 bits, only the upper 8 are read")
     return images
 
 
@@ -75,9 +76,15 @@ def _header_of(image: Image.Image) -> Header:
     return Header(image.size if is_turned else image.size[::-1], image.mode)
 
 
-def _header(file: Entry) -> Header:
-    with pictures.opened(file) as image:
-        return _header_of(image)
+def _headers(files: Sequence[Entry]) -> list[Header]:
+    """Broken files are passed over here, so that decoding can name them all together."""
+
+    def header(index: int) -> Header | None:
+        with suppress(InputError), pictures.opened(files[index]) as image:
+            return _header_of(image)
+        return None
+
+    return list(filter(None, _each(files, header, False)))
 
 
 def _common_shape(headers: list[Header], side: int | None) -> Shape:
@@ -129,7 +136,10 @@ def _deep_range(files: Sequence[Entry], account: Account) -> pixels.Range:
     lows, highs, are_whole = zip(*filter(None, _each(files, extremes, False)), strict=True)
     low, high = min(lows), max(highs)
     if account.reading.pixel_range:
-        return pixels.parsed(account.reading.pixel_range)
+        black, white = pixels.parsed(account.reading.pixel_range)
+        is_near = max(black - low, high - white) <= (white - black) / 5
+        require(is_near, f"pixels run from {low:g} to {high:g}, far outside --pixel-range={black:g}:{white:g}")
+        return black, white
     if not (limits := pictures.deep_range(low, high, all(are_whole))):
         account.doubt(pixels.unclear(low, high))
     limits = limits or (0, 255 if high <= 255 else 65535)

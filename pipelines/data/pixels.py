@@ -29,8 +29,8 @@ def usual_range(low: float, high: float, are_whole: bool) -> Range | None:
     if are_whole and low >= 0 and 256 < high < 1 << 16:
         return 0, next(2**bits - 1 for bits in (10, 12, 14, 16) if high < 2**bits)
     for black, white in ((0, 1), (-1, 1), (0, 255), (-128, 127), (0, 65535)):
-        slack, least = (white - black) / 5, black + (white - black) * (0.6 if black else 0.25)
-        if black - slack <= low <= (black / 2 if black else white) and least < high <= white + slack:
+        slack, least = (white - black) / 5, black + (white - black) * (0.75 if black else 0.25)
+        if black - slack <= low <= (0.75 * black if black else white) and least < high <= white + slack:
             return min(low, black), max(high, white)
     return None
 
@@ -62,9 +62,14 @@ def on_one_scale(parts: Sequence[Array], account: Account) -> list[Array]:
     widths = [top - bottom for bottom, top in spans]
     shown = " and ".join(f"{bottom:g} to {top:g}" for bottom, top in spans)
     require(max(widths) <= 8 * min(widths), f"the pixels of its parts run from {shown}; store them on one scale")
-    blacks, whites = _range_of(parts, low, high)
-    account.note(f"pixels are read with {_shown(blacks)} as black and {_shown(whites)} as white")
-    return [scaled(images, blacks, whites) for images in parts]
+    if shared := _byte_range(parts) or usual_range(low, high, _are_whole(parts)):
+        ranges = [shared] * len(parts)
+    else:  # each part may have been standardised by its own mean
+        ranges = [own for images in parts if (own := _byte_range([images]))]
+    require(len(ranges) == len(parts), unclear(low, high))
+    for blacks, whites in ranges:
+        account.note(f"pixels are read with {_shown(blacks)} as black and {_shown(whites)} as white")
+    return [scaled(images, *own) for images, own in zip(parts, ranges, strict=True)]
 
 
 def refuse_outside(parts: Sequence[Array], limits: Range) -> None:
@@ -84,20 +89,17 @@ def _is_plain(images: Array, low: float, high: float) -> bool:
     return top > 16 or high == 0 or (top > 1.5 and _are_bytes([images], 0, 1 if high <= 1.001 else 255))
 
 
-def _range_of(parts: Sequence[Array], low: float, high: float) -> tuple[float | Array, float | Array]:
+def _are_whole(parts: Sequence[Array]) -> bool:
+    return all((rows == rows.round()).all() for rows in _blocks(parts))
+
+
+def _byte_range(parts: Sequence[Array]) -> tuple[float | Array, float | Array] | None:
     """Bytes that were shifted and scaled, in all channels alike or in each, still lie on 256 even steps."""
     lows = np.min([images.min(axis=(0, 2, 3)) for images in parts], axis=0).astype(float)[:, None, None]
     highs = np.max([images.max(axis=(0, 2, 3)) for images in parts], axis=0).astype(float)[:, None, None]
-    usual = usual_range(low, high, all((rows == rows.round()).all() for rows in _blocks(parts)))
-    if usual and _are_bytes(parts, *usual):
-        return usual
-    if high > low and _are_bytes(parts, low, high):
-        return low, high
-    if (highs > lows).all() and _are_bytes(parts, lows, highs):
-        return lows, highs
-    if usual is None:
-        raise InputError(unclear(low, high))
-    return usual
+    overall = float(lows.min()), float(highs.max())
+    guesses = (usual_range(*overall, _are_whole(parts)), overall, (lows, highs))
+    return next((own for own in guesses if own and np.all(own[1] > own[0]) and _are_bytes(parts, *own)), None)
 
 
 def _shown(values: float | Array) -> str:

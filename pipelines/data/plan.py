@@ -21,7 +21,11 @@ from pipelines.data.sources import Entry
 
 FORMATS = ("idx", "pictures", "npz", "csv", "mat", "parquet", "cifar")
 FEW_PICTURES = 10  # beside a data file, so few are examples
-WHY_NOT = {"document": "not data", "companion": "named like a picture beside it", "table": "neither pixels nor labels"}
+WHY_NOT = {
+    "document": "not data",
+    "companion": "named like a picture beside it",
+    "table": "no pixels, and no labels that are needed",
+}
 NO_DATA = "it holds no data: expected pictures, IDX, CSV, .npz, .mat or parquet files, CIFAR's batches, or an archive"
 
 
@@ -55,9 +59,11 @@ def plan(
     """`files` are grouped by their kinds (see `kinds_of`), and `tables` has the cells of those of the kind "table"."""
     account, rest = Account(reading, is_strict), {kind: list(group) for kind, group in files.items()}
     account.leave_out(rest.pop("skipped", []), "--skip")
-    account.leave_out([file for file in rest.get("csv", []) if _is_answers(file)], "answers for a competition")
     chosen = _choose(_candidates(rest), account)
-    spare = [file for file in rest.get("table", []) if file not in chosen.files]
+    answers = [file for file in rest.get("csv", []) if _is_answers(file) and file not in chosen.files]
+    account.leave_out(answers, "answers for a competition")
+    taken = set(chosen.files)
+    spare = [file for file in rest.get("table", []) if file not in taken]
     if chosen.format == "pictures":
         items, used = label_tables.labelled(
             chosen.files, {f: c for f, c in tables.items() if not _is_answers(f)}, account
@@ -110,7 +116,7 @@ def _subject(file: Entry) -> str:
 def _candidates(files: Mapping[str, list[Entry]]) -> list[Candidate]:
     found = []
     for format in (format for format in FORMATS if format in files):
-        own = [file for file in files[format] if format != "csv" or not _is_answers(file)]
+        own = [file for file in files[format] if format != "csv" or not _is_answers(file)] or files[format]
         sets = groupby(lambda file: "", own) if format == "pictures" else _sets(format, own)
         found += [Candidate(format, name, group) for name, group in sets.items()]
     if found:

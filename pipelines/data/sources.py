@@ -107,7 +107,7 @@ def file_entry(path: Path) -> Entry:
 
 
 def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+    return name.startswith(".") or name in ("__MACOSX", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 
 
 def _in_folder(folder: str, route: Route, above: frozenset[str]) -> Iterator[Entry]:

@@ -15,8 +15,9 @@ from fnnet.core.shapes import Array
 from pipelines.data import columns
 from pipelines.data.account import Account
 from pipelines.data.arrays import Samples, arranged, divided
-from pipelines.data.sources import Entry, unpacked_size, within_limit
-from pipelines.data.table_layout import SAMPLE, Layout, cells_of, layout_of, number_in, separator_of
+from pipelines.data.columns import number_in
+from pipelines.data.sources import Entry, blame, unpacked_size, within_limit
+from pipelines.data.table_layout import SAMPLE, Layout, cells_of, layout_of, separator_of
 
 LONGEST_LINE = 1 << 22
 Line = tuple[int, str]
@@ -80,12 +81,17 @@ def labels_in(entry: Entry, count: int) -> Array:
     rows = rows[1:] if len(rows) == count + 1 else rows
     require(len(rows) == count, f"{entry.label}: there are {count:,} images but {len(rows):,} labels")
     require(max(map(len, rows)) <= 2, f"{entry.label}: expected one label on each line")
-    return _labels(np.array([row[-1] for row in rows]), np.arange(count) + 1)
+    with blame(entry.label):
+        return columns.labels_from([row[-1] for row in rows], [f"row {n + 1}" for n in range(count)])
 
 
 def _part_labels(cells: Any, lines: Array) -> Array | None:
     """A part whose labels are all empty has none."""
-    return _labels(cells, lines) if any(cell.strip('" ') for cell in cells) else None
+    return (
+        columns.labels_from(list(cells), [f"line {n}" for n in lines])
+        if any(cell.strip('" ') for cell in cells)
+        else None
+    )
 
 
 def _lines(stream: Any) -> list[Line]:
@@ -137,16 +143,6 @@ def _first_fault(lines: list[Line], layout: Layout, separator: str | None) -> In
             if role == "pixel" and not cell.isdigit() and number_in(cell) is None:
                 return InputError(f"line {number}, column {column}: {cell[:30]!r} is not a number")
     return InputError("a quoted cell runs over the end of its line")
-
-
-def _labels(cells: Array, lines: Array) -> Array:
-    names = [" ".join(cell.strip().strip('"').split()) for cell in cells]
-    numbers = [number_in(name) for name in names]
-    mostly_numbers = sum(number is not None for number in numbers) > 0.9 * len(names)
-    for line, name, number in zip(lines, names, numbers, strict=True):
-        if not name or (mostly_numbers and (number is None or not number.is_integer() or abs(number) >= 2**53)):
-            raise InputError(f"line {line}: the label is {f'{name!r}, among whole numbers' if name else 'empty'}")
-    return np.array(numbers, np.int64) if mostly_numbers else np.array(names)
 
 
 def _is_label_last(cells: Array, pixels: Array) -> bool:

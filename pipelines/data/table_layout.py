@@ -15,6 +15,7 @@ from fnnet.core.shapes import Shape
 from pipelines.data import columns
 from pipelines.data.account import Account
 from pipelines.data.arrays import row_sizes, square_side
+from pipelines.data.columns import number_in
 from pipelines.data.names import listed, words
 
 SAMPLE = 40  # lines
@@ -48,14 +49,6 @@ def cells_of(line: str, separator: str | None) -> list[str]:
     except csv.Error as error:
         raise InputError(f"it is not a CSV file ({error})") from None
     return [cell.strip() for cell in cells]
-
-
-def number_in(cell: str) -> float | None:
-    """The cell's value, with a point or a comma as its decimal mark."""
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return None
 
 
 def layout_of(lines: list[str], separator: str | None, account: Account) -> Layout:
@@ -130,7 +123,12 @@ def named_layout(header: Sequence[str], cells: Sequence[Sequence[str]], account:
         roles[index] = "pixel"
     places, is_grid = _places([header[index] for index in pixels])
     shape = tuple(len(set(axis)) for axis in zip(*places, strict=True))
-    is_known = is_grid and math.prod(shape) == len(set(places)) == len(pixels) and not account.reading.row_shape
+    is_known = (
+        is_grid
+        and math.prod(shape) == len(set(places)) == len(pixels)
+        and min(shape) > 1
+        and not account.reading.row_shape
+    )
     if is_known and len(shape) == 2 and len({*forms[pixels[0] : pixels[-1] + 1]}) >= 3 == shape[0]:  # colour, number
         side = square_side(shape[1])
         shape, is_known = (3, side or 0, side or 0), bool(side)

@@ -81,7 +81,7 @@ def test_only_what_is_read_of_a_zip_counts(tmp_path, monkeypatch):
 def as_parquet(columns, names=None):
     pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     features = {"huggingface": json.dumps({"info": {"features": {"label": {"names": names}}}})} if names else None
-    pq.write_table(pa.table(columns, metadata=features), content := io.BytesIO())
+    pq.write_table(pa.table(columns, metadata=features), content := io.BytesIO(), row_group_size=5)
     return content.getvalue()
 
 
@@ -258,6 +258,11 @@ def test_a_small_range_is_a_question(tmp_path):
     for wrong, cause in (("0:8", "far outside"), ("16", "LOW:HIGH"), ("9:1", "LOW:HIGH")):
         with pytest.raises(fn.InputError, match=cause):
             formats.read(tmp_path, pixel_range=wrong)
+
+
+def test_parts_that_were_standardised_each_by_itself(tmp_path):
+    np.savez(tmp_path / "a.npz", x_train=(SMALL[:15] - 99.1) / 30, x_test=(SMALL[15:] - 103.7) / 31)
+    assert (np.concatenate([part.images for part in formats.read(tmp_path).parts.values()]) == SMALL).all()
 
 
 def test_parts_on_unlike_scales_are_refused(tmp_path):

@@ -56,6 +56,7 @@ WITH_PARTS = {
     "joined words": both("trainset/{y}", "testset/{y}"),
     "doubled": both("seg_train/seg_train/{y}", "seg_test/seg_test/{y}"),
     "doubled once": both("data/train/train/{y}", "data/test/{y}"),
+    "class and part in one name": both("{y}_train", "{y}_test"),
     "parts inside classes": both("{y}/train", "{y}/test"),
     "padded numbers": both("train/{y}", "test/0000{y}"),
     "a table for each part": both("train", "test") | {"train.csv": labels(TRAIN), "test.csv": labels(TEST)},
@@ -121,6 +122,7 @@ WHOLE = {
     "flat test": pictures("train/{i}.png")
     | pictures("test/{i}.png")
     | {"train.csv": labels(range(30)), "sample_submission.csv": labels(TEST)},
+    "ids that are pickled": {"a.npz": npz(x=IMAGES, y=LABELS, filenames=LABELS.astype(object), ids=LABELS)},
     "features and labels": {"features.npz": npz(a=IMAGES), "labels.npz": npz(a=LABELS)},
 }
 
@@ -218,7 +220,9 @@ def test_a_doubt_names_the_flag_that_settles_it(tmp_path, layout):
         (both("train_images", "test_images") | pictures("masks/{i}.png"), "in none of the parts"),
         (FLAT | {"l.csv": labels(range(30)) + b"0.png,2\n"}, "0.png has two labels, 0 and 2"),
         (FLAT | {"train.csv": labels(range(30)), "test.csv": labels(TEST)}, "is in the parts test and train"),
-        (FLAT | {"labels.xlsx": b"PK"}, "no labels"),
+        (FLAT | {"labels.xlsx": b"PK"}, "no labels.*left out.*labels.xlsx"),
+        (FLAT | {"l.csv": labels(range(29)) + b"29.png,n/a\n"}, "29.png, n/a: the label is 'n/a'"),
+        (pictures("{y}/{i}.png", images=IMAGES // 16), "--pixel-range=0:15"),
         ({"data_batch_1": b"\x80\x02}q"}, "data_batch_1: it is a Python pickle.*--data cifar10"),
         ({"usps.h5": b""}, "usps.h5: it is an HDF5 file.*numpy.savez"),
         ({"new.mat": b"MATLAB 7.3 MAT-file"}, "HDF5"),
