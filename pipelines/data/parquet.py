@@ -28,10 +28,10 @@ def read(plan: Plan, account: Account, decode: picture_sets.Decode) -> Contents:
             try:
                 file = parquet.ParquetFile(stream, read_dictionary=_leaves(parquet.read_metadata(stream)))
                 within_limit(size := size + _size(file.metadata))
-                rows = file.read()
+                require(file.metadata.num_rows, "it holds no rows")
+                rows = arrow.concat_tables(map(file.read_row_group, range(file.num_row_groups)))
             except arrow.ArrowException as error:
                 raise InputError(f"it is not a parquet file, or it is damaged or cut off ({error})") from None
-            require(len(rows), "it holds no rows")
             images, roles = _images(rows, entry, account)
             labels, ids, split = (_column(rows, roles, role) for role in ("label", "id", "part"))
             name = rows.column_names[roles.index("part")] if split is not None else ""
