@@ -14,12 +14,14 @@ from pipelines.data.sources import Entry, Route
 class Account:
     """The user's choices, and the notes for the user.
 
-    The data of a run of format 1 is read without `is_strict`: each doubt is then settled as it was for that run.
+    The data of a run of format 1 is read without `is_strict`: each doubt is then settled as it was for that run,
+    and the files, parts and pixels are those that it had.
     """
 
     reading: Reading = field(default_factory=Reading)
     is_strict: bool = True
     notes: list[str] = field(default_factory=list)
+    deep_range: tuple[float, float] | None = None  # black and white, once found for pictures of over 8 bits
 
     def doubt(self, message: str) -> None:
         """Stops, because two readings fit. The message names the flag that settles it."""

@@ -71,12 +71,13 @@ def parts_in(name: str, cells: Iterable[object], account: Account) -> list[str]:
     parts = {text: part_of(text) for text in set(texts)}
     if (own := part_of(name)) != "all" and all(text.lower() in TRUTH for text in parts):
         parts = {text: own if TRUTH[text.lower()] else "test" if own == "train" else "train" for text in parts}
+    if not account.is_strict:
+        return ["all"] * len(texts)
     if odd := sorted(repr(text) for text, part in parts.items() if part == "all"):
-        account.doubt(
+        raise InputError(
             f"its column {name} holds {listed(odd)}, where train, validation or test is expected; "
             f'correct that, or ignore the column with --skip "{name}"'
         )
-        return ["all"] * len(texts)
     return [parts[text] for text in texts]
 
 

@@ -35,7 +35,7 @@ def sorted_out(files: list[Entry], account: Account) -> list[Item]:
     if len(classes) == 1 and (main != "all" or classes <= PARTS.keys() | FILLERS - {"x", "y"}):  # as in train/images
         labels, classes = {}, set()
     for part in parts.keys() - {main, OUTSIDE}:
-        labels |= _matched(parts[part], classes, level)
+        labels |= _matched(parts[part], classes, level) if account.is_strict else _names_at(parts[part], 0)
     part_by_folder = {folder: part for part, own in parts.items() for folder in own}
     return [Item(file, part_by_folder[file.route[:-1]], labels.get(file.route[:-1])) for file in files]
 
@@ -87,7 +87,7 @@ def _names_parts(folders: Folders, level: int, account: Account) -> bool:
     names = {steps[level] for steps in folders.values() if len(steps) > level}
     parents = {steps[level] for steps in folders.values() if len(steps) > level + 1}
     like_parts = [name for name in names if part_of(name) != "all"]
-    if len(set(map(part_of, like_parts))) < 2:
+    if len(set(map(part_of, like_parts))) < 2 or not account.is_strict:
         has_train = any(PARTS.get(name.lower()) == "train" for name in parents)
         return level == 0 and has_train and not account.reading.label_level
     if not parents and level == 0 and account.reading.label_level:

@@ -32,24 +32,28 @@ class Origin(NamedTuple):
     """All that is needed to read the same data again. No path means the embedded MNIST.
 
     `path` is absolute, or the name of a data set. `rule` is 1 for the data of a run of format 1: there, copies of an
-    image may fall into different parts, and what is ambiguous is read as it was for that run.
+    image may fall into different parts, and what is ambiguous is read as it was for that run. `deep_range` has
+    the values of black and white that loading found for pictures of over 8 bits.
     """
 
     path: str | None = None
     seed: int = 0
     reading: Reading = Reading()
     rule: int = 2
+    deep_range: tuple[float, float] | None = None
 
     def to_record(self) -> dict[str, Any]:
         """As JSON's types."""
-        return {"path": self.path, "seed": self.seed, "rule": self.rule, **asdict(self.reading)}
+        found = {"deep_range": list(self.deep_range)} if self.deep_range else {}
+        return {"path": self.path, "seed": self.seed, "rule": self.rule, **asdict(self.reading), **found}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Origin":
         """The reverse of `to_record`. A record without a rule is of run format 1."""
         choices = dict(record)
         path, seed, rule = choices.pop("path"), choices.pop("seed"), choices.pop("rule", 1)
-        return cls(path, seed, Reading(**choices), rule)
+        deep_range = tuple(choices.pop("deep_range", ())) or None
+        return cls(path, seed, Reading(**choices), rule, deep_range)
 
     def load(
         self, path: PathLike | None = None, *, shape: Shape | None = None, prepare: formats.Prepare | None = None
@@ -57,12 +61,16 @@ class Origin(NamedTuple):
         """The data, from where it was or else from `path`. `shape` and `prepare` are those of `formats.read`."""
         source = self.path or "mnist" if path is None else named.source_of(path)
         where = None if source == "mnist" else source if source in named.SETS else str(Path(source).absolute())
-        contents, plan = formats.read_source(source, Account(self.reading, self.rule > 1), shape, prepare)
+        account = Account(self.reading, self.rule > 1)
+        contents, plan = formats.read_source(source, account, shape, prepare)
         with blame(source):
             for name, kinds in APPLIES_TO.items():
                 is_idle = getattr(self.reading, name) and plan.format not in kinds
                 require(not is_idle, f"--{name.replace('_', '-')} does not apply to this kind of data")
-            return assemble(contents._replace(notes=()) if where is None else contents, self._replace(path=where))
+            return assemble(
+                contents._replace(notes=()) if where is None else contents,
+                self._replace(path=where, deep_range=account.deep_range),
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +104,15 @@ class Data:
         """(C, H, W)."""
         return self.train.images.shape[1:]
 
-    def __str__(self) -> str:
+    @property
+    def headline(self) -> str:
+        """The source, the size of each part, and the shape."""
         source = (self.origin.path or "MNIST") if self.origin else "data"
         counts = ", ".join(f"{len(part):,} {name}" for name, part in self.parts.items())
-        head = f"{source}: {counts} images of {size(self.shape)} in {len(self.classes)} classes"
-        return "\n  ".join(map(printable, (head, f"classes: {listed(self.classes, 30)}", *self.notes)))
+        return f"{source}: {counts} images of {size(self.shape)} in {len(self.classes)} classes"
+
+    def __str__(self) -> str:
+        return "\n  ".join(map(printable, (self.headline, f"classes: {listed(self.classes, 30)}", *self.notes)))
 
     def fingerprint(self) -> dict[str, str]:
         """A hash of each part's images and labels, in their order."""

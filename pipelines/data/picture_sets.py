@@ -142,7 +142,8 @@ def _deep_range(files: Sequence[Entry], account: Account) -> pixels.Range:
         return black, white
     if not (limits := pictures.deep_range(low, high, all(are_whole))):
         account.doubt(pixels.unclear(low, high))
-    limits = limits or (0, 255 if high <= 255 else 65535)
+    if not (limits and account.is_strict):
+        limits = 0, 1 if high <= 1 else 255 if high <= 255 else 65535
     account.note(f"pixels are read with {limits[0]:g} as black and {limits[1]:g} as white")
     return limits
 
@@ -152,7 +153,8 @@ def _decoded(
 ) -> tuple[Array, list[Header]]:
     """Deep pictures that fill 0-1, 0-255 or 16 bits become bytes. Any other range is kept as floats."""
     within_limit(len(files) * math.prod(shape))
-    limits = _deep_range(files, account) if has_deep else (0, 255)
+    account.deep_range = _deep_range(files, account) if has_deep else None
+    limits = account.deep_range or (0, 255)
     is_fine = has_deep and bool(account.reading.pixel_range or limits not in ((0, 1), (0, 255), (0, 65535)))
     within_limit(len(files) * math.prod(shape) * (4 if is_fine else 1))
     images = np.empty((0 if prepare else len(files), *shape), np.float32 if is_fine else np.uint8)

@@ -84,13 +84,15 @@ def in_bytes(image: Image.Image, limits: Range) -> Image.Image:
 def read(entry: Entry, least: int, limits: Range | None = None) -> Image.Image:
     """The picture upright, as L, RGB or RGBA. A large JPEG is decoded at a smaller size, but not below `least`.
 
-    `limits` are the values of black and white in a deep picture. Without them, its own values decide.
+    `limits` are the values of black and white in a deep picture. If they do not fit it, its own values decide.
     """
     with opened(entry) as stored:
         image = upright(stored, least)
         if not is_deep(image):
             return image
         low, high = float(np.min(image)), float(np.max(image))  # type: ignore[call-overload]
+        if limits and not (limits[1] - limits[0]) / 256 < high - limits[0] < 1.2 * (limits[1] - limits[0]):
+            limits = None
         return in_bytes(image, limits or deep_range(low, high, stored.mode != "F") or (min(low, 0), max(high, 1)))
 
 
@@ -110,6 +112,6 @@ def fitted(image: Image.Image, shape: Shape) -> Array:
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
-def load(entry: Entry, shape: Shape) -> Array:
+def load(entry: Entry, shape: Shape, limits: Range | None = None) -> Array:
     """A picture file as (C, H, W) bytes."""
-    return fitted(read(entry, 2 * max(shape)), shape)
+    return fitted(read(entry, 2 * max(shape), limits), shape)

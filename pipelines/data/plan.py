@@ -59,7 +59,7 @@ def plan(
     """`files` are grouped by their kinds (see `kinds_of`), and `tables` has the cells of those of the kind "table"."""
     account, rest = Account(reading, is_strict), {kind: list(group) for kind, group in files.items()}
     account.leave_out(rest.pop("skipped", []), "--skip")
-    chosen = _choose(_candidates(rest), account)
+    chosen = _choose(_candidates(rest, is_strict), account)
     answers = [file for file in rest.get("csv", []) if _is_answers(file) and file not in chosen.files]
     account.leave_out(answers, "answers for a competition")
     taken = set(chosen.files)
@@ -113,11 +113,11 @@ def _subject(file: Entry) -> str:
     return subject(re.sub(r"(\.\w+)+$|idx\d|ubyte|(?<=\d)k\b|(?<=\d)k_", " ", file.route[-1]))
 
 
-def _candidates(files: Mapping[str, list[Entry]]) -> list[Candidate]:
+def _candidates(files: Mapping[str, list[Entry]], is_strict: bool) -> list[Candidate]:
     found = []
     for format in (format for format in FORMATS if format in files):
         own = [file for file in files[format] if format != "csv" or not _is_answers(file)] or files[format]
-        sets = groupby(lambda file: "", own) if format == "pictures" else _sets(format, own)
+        sets = groupby(lambda file: "", own) if format == "pictures" else _sets(format, own, is_strict)
         found += [Candidate(format, name, group) for name, group in sets.items()]
     if found:
         return found
@@ -126,10 +126,12 @@ def _candidates(files: Mapping[str, list[Entry]]) -> list[Candidate]:
     narrow = [file for file in files.get("table", []) if file.suffix in (".csv", ".tsv") or len(files["table"]) == 1]
     unknown = f", but found {some(files['unknown'])}" if "unknown" in files else ""
     require(narrow, NO_DATA + unknown)
-    return [Candidate("csv", name, group) for name, group in _sets("csv", narrow).items()]  # of very small images
+    return [
+        Candidate("csv", name, group) for name, group in _sets("csv", narrow, is_strict).items()
+    ]  # of very small images
 
 
-def _sets(format: str, files: list[Entry]) -> dict[str, list[Entry]]:
+def _sets(format: str, files: list[Entry], may_join: bool) -> dict[str, list[Entry]]:
     """The files by data set. Names may differ in numbers and filler words, if each file has a place of its own."""
     in_torchvision = len({file.route[0] for file in files if "raw" in file.route[1:]}) > 1
 
@@ -142,7 +144,7 @@ def _sets(format: str, files: list[Entry]) -> dict[str, list[Entry]]:
     sets = groupby(name, files)
     for common, names in groupby(lambda name: _subject(sets[name][0]), list(sets)).items():
         places = [place for n in names for place in {(_part(file, format), holds_labels(file)) for file in sets[n]}]
-        if len(names) > 1 and len(places) == len(set(places)) and not in_torchvision:
+        if may_join and len(names) > 1 and len(places) == len(set(places)) and not in_torchvision:
             sets[common] = [file for n in names for file in sets.pop(n)] + sets.get(common, [])
     return sets
 

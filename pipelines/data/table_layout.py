@@ -121,7 +121,7 @@ def named_layout(header: Sequence[str], cells: Sequence[Sequence[str]], account:
         return None
     for index in pixels:
         roles[index] = "pixel"
-    places, is_grid = _places([header[index] for index in pixels])
+    places, is_grid = _places([header[index] for index in pixels], account.is_strict)
     shape = tuple(len(set(axis)) for axis in zip(*places, strict=True))
     is_known = (
         is_grid
@@ -135,11 +135,11 @@ def named_layout(header: Sequence[str], cells: Sequence[Sequence[str]], account:
     return Layout(roles, sorted(range(len(pixels)), key=places.__getitem__), shape if is_known else None, header)
 
 
-def _places(names: list[str]) -> tuple[list[tuple[int, ...]], bool]:
+def _places(names: list[str], may_turn: bool) -> tuple[list[tuple[int, ...]], bool]:
     """Each pixel's place, as (colour, row, column) as far as its name says, and whether the names give the axes."""
     places = [tuple(map(int, re.findall(r"\d+", name))) for name in names]
     letters = [words(before)[-1:] for before in re.split(r"\d+", names[0])[:-1]] if names else []
-    if len(letters) == 2 and ACROSS & {*letters[0]} and DOWN & {*letters[1]}:
+    if may_turn and len(letters) == 2 and ACROSS & {*letters[0]} and DOWN & {*letters[1]}:
         places = [place[::-1] for place in places]
     colours = [next((COLOURS[word] for word in words(name) if word in COLOURS), None) for name in names]
     if set(colours) == {0, 1, 2}:

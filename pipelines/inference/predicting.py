@@ -18,7 +18,7 @@ from fnnet.core.shapes import Array
 from pipelines.data import formats, pictures
 from pipelines.data.arrays import Samples, samples
 from pipelines.data.load import as_value
-from pipelines.data.sources import Entry, blame, entries
+from pipelines.data.sources import ARCHIVE, Entry, blame, entries
 from pipelines.files import PathLike
 from pipelines.inference import outputs
 from pipelines.inference.scoring import Runs, as_runs, expect_shape, logits_of
@@ -127,7 +127,7 @@ def _result(run: Run, item: Item, guesses: list[Any]) -> dict[str, Any]:
 def _items(run: Run, path: Path, reading: dict[str, Any]) -> Iterator[Item]:
     try:
         with entries(path) as files:
-            is_lone = path.is_file() and path.suffix.lower() != ".zip"
+            is_lone = path.is_file() and not ARCHIVE.search(path.name)
             shown = [
                 entry for entry in files if pictures.is_picture(entry) or (is_lone and not formats.format_of(entry))
             ]
@@ -155,11 +155,12 @@ def _rows(run: Run, name: str, part: Samples) -> Iterator[Item]:
 
 
 def _picture(run: Run, entry: Entry) -> Item:
+    limits = run.origin.deep_range if run.origin else None
     try:
         with blame(entry.label):
             if run.glyph_style is None:
-                return Item(entry.label, lines=[[Sign(pictures.load(entry, run.input_shape))]])
-            image = pictures.read(entry, 1536)
+                return Item(entry.label, lines=[[Sign(pictures.load(entry, run.input_shape, limits))]])
+            image = pictures.read(entry, 1536, limits)
             with entry.open() as stream, Image.open(stream) as stored:
                 zoom = max(stored.size) / max(image.size)  # a large JPEG is decoded at a smaller size
             size = None if run.glyph_style.centre is None else (image.width * zoom, image.height * zoom)

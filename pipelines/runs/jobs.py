@@ -76,7 +76,7 @@ def resume(folder: Path, source: Data | PathLike | None, chosen: dict[str, Any])
     run = _extended(run, chosen.get("epochs", run.settings.course.epochs))
     data = _as_split_then(run, data_of(run, source))
     is_same = (data.fingerprint(), data.classes) == (run.fingerprint, run.classes)
-    require(is_same, f"{folder} was trained on other data than {data}")
+    require(is_same, f"{folder} was trained on other data than {data.headline}")
     train, state = training_part(run.settings, data), run.progress.state
     learner = learner_of(run.model, state.params, run.settings, own, train)
     require(

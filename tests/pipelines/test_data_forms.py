@@ -15,6 +15,7 @@ import pytest
 from PIL import Image
 
 import fnnet as fn
+import pipelines
 from pipelines import load_data
 from pipelines.data import formats, named, sources
 from pipelines.data import pictures as picture_files
@@ -333,3 +334,19 @@ def test_a_bad_download_is_never_kept(tmp_path, mirror):
     with pytest.raises(fn.InputError, match=f"no connection.*{name}.*put them into") as caught:
         load_data("kmnist")
     assert str(caught.value).endswith(str(cache)) and not list(cache.iterdir())
+
+
+def test_a_dark_picture_is_predicted_on_the_scale_of_its_run(tmp_path):
+    deep = IMAGES * np.uint16(16)
+    run = pipelines.train(
+        data=write(tmp_path / "in", pictures("{y}/{i}.png", images=deep)),
+        model="mlp",
+        epochs=1,
+        out=tmp_path / "run",
+        report=False,
+        quiet=True,
+    )
+    dark = write(tmp_path / "dark.tar.gz", {"a.png": picture(deep[0] // 8), "README": b""})
+    (row,) = pipelines.predict(run.path, dark, save_inputs=tmp_path / "seen")
+    (seen,) = (tmp_path / "seen").iterdir()
+    np.testing.assert_allclose(np.asarray(Image.open(seen)), IMAGES[0] / 8, atol=1, err_msg=str(row))

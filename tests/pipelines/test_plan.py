@@ -319,6 +319,12 @@ def test_a_run_of_format_1_is_asked_nothing(tmp_path, layout, classes, count):
     assert (data.classes, sum(map(len, data.parts.values()))) == (tuple(classes), count)
 
 
+@pytest.mark.parametrize(("layout", "count"), [("sized names", 24), ("parts inside classes", 30), ("split array", 30)])
+def test_a_run_of_format_1_keeps_the_parts_that_were_drawn_for_it(tmp_path, layout, count):
+    data = Origin.from_record({"path": str(write(tmp_path, WITH_PARTS[layout])), "seed": 0}).load()
+    assert (sum(map(len, data.parts.values())), len(data.test)) == (count, count // 7)
+
+
 def test_the_data_command(tmp_path, command):
     folder, sheet = (
         write(tmp_path / "in", pictures("{writer}/${y}$/{i}.png") | {"notes.md": b""}),
