@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from fnnet.core.checks import require
 from pipelines.data.load import Data
-from pipelines.settings.group import flag
+from pipelines.settings.group import CUSTOM, flag
 from pipelines.settings.network import MODELS
 from pipelines.settings.update import OPTIMIZERS
 from pipelines.settings.whole import Settings
@@ -31,6 +31,7 @@ RECIPES = {
 }  # fmt: skip
 PATIENCE_STEPS = 400  # the plateau rule waits at least this long
 DECAY_STEPS = 1000  # a decaying rate takes at least this long to fall tenfold
+FEW_PHOTOS = 5000
 GAUSSIAN = {"subtract_mean": True, "pixel_scale": 255.0}  # what the paper's initialisation assumes
 
 
@@ -42,6 +43,8 @@ def settings_for(chosen: dict[str, Any], data: Data | None = None) -> Settings:
         defaults = {name: value for name, value in defaults.items() if name not in ("lr", "weight_decay")}
     if chosen.get("model") == "alexnet":
         defaults |= _for_alexnet(chosen, data)
+    elif data is not None and recipe is RECIPES["classic"] and chosen.get("model") != CUSTOM:
+        defaults |= _for_few_photos(chosen, data)
     if chosen.get("init") == "gaussian":
         defaults |= GAUSSIAN
     settings = Settings(**defaults | chosen)
@@ -60,6 +63,14 @@ def _for_alexnet(chosen: dict[str, Any], data: Data | None) -> dict[str, Any]:
         "image_size": size, "crop": size * 227 // 256, "mirror": may_mirror, "ten_crop": may_mirror,
         "color_noise": is_colour, "subtract_mean": True, "pixel_scale": 4.0, "init": "he", "patience": 5,
     }  # fmt: skip
+
+
+def _for_few_photos(chosen: dict[str, Any], data: Data) -> dict[str, Any]:
+    """A network soon learns a few colour pictures by heart. Shifting them by a tenth of their side delays that."""
+    if len(data.shape) != 3 or data.shape[0] != 3 or len(data.train) > FEW_PHOTOS:
+        return {}
+    side = chosen.get("crop") or chosen.get("image_size") or min(data.shape[1:])
+    return {"subtract_mean": True, "pixel_scale": 4.0, "shift": side // 10}
 
 
 def _default_rate(settings: Settings) -> dict[str, Any]:

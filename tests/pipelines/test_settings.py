@@ -42,6 +42,12 @@ def test_lengths_are_counted_in_steps(mnist, count):
     assert (chosen.epochs, chosen.patience) == (3, 1)
 
 
+def test_a_few_colour_pictures_are_centred_and_shifted(mnist):
+    data = pipelines.Data(*[fn.Dataset(mnist.test.images[:9].repeat(3, axis=1), np.arange(9))] * 3)
+    assert (settings_for({}, data).shift, settings_for({}, data).subtract_mean) == (2, True)
+    assert settings_for({"shift": 0}, data).shift == settings_for({"model": "custom"}, data).shift == 0
+
+
 @pytest.mark.slow
 def test_the_defaults_learn_a_few_digits(mnist, tmp_path):
     assert train(data=some(mnist, 280), out=tmp_path).test_accuracy > 0.85
