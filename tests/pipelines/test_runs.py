@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import time
-from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from pipelines.files import locked
 from pipelines.runs import folder as run_folder
 from pipelines.runs.description import describe, rebuild
 from tests.catalog import ROWS, name
-from tests.helpers import COMMAND, CUBE, bits, fnnet
+from tests.helpers import COMMAND, CUBE, _cube, _cube_backward, _cube_init, bits, fnnet
 from tests.pipelines.quietly import train
 
 LIGHT = {"model": "lenet5", "batch_size": 64, "epochs": 3, "dropout": 0.2}
@@ -248,10 +247,10 @@ def test_a_users_op_and_optimizer(small, tmp_path):
         pipelines.load_run(part, fn.models.mlp())
     with pytest.raises(fn.InputError, match="pass the same one"):
         train(resume=part, **parts(0.02))
-    square = replace(CUBE, forward=lambda params, x: (x**2 * params["gain"], (x, params["gain"])))
+    square = fn.Op(lambda p, x: (x**2 * p["gain"], (x, p["gain"])), _cube_backward, _cube_init, kind="cube")
     with pytest.raises(fn.InputError, match="other outputs"):
         train(resume=part, **parts(own=square))
-    unlearning = replace(CUBE, backward=lambda cache, dout: fn.Grads(dout, {"gain": 0 * cache[1]}))
+    unlearning = fn.Op(_cube, lambda cache, dout: fn.Grads(dout, {"gain": 0 * cache[1]}), _cube_init, kind="cube")
     with pytest.raises(fn.InputError, match="trains differently"):
         train(resume=part, **parts(own=unlearning))
     assert files(train(resume=part, **parts()).path) == files(whole.path)
