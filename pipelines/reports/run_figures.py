@@ -33,9 +33,9 @@ def curves(history: Sequence[Epoch], rates: tuple[Array, Array], rate_label: str
                 if (value := getattr(row, f"{part}_{measure}")) is not None
             ]
             if points:
-                axes.plot(*zip(*points, strict=True), "o-", markersize=3, label=label)
+                axes.plot(*zip(*points, strict=True), "o-" if len(points) <= 40 else "-", markersize=3, label=label)
         axes.set(title=title, xlabel="epoch", ylim=(0, None))
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     if history:
         error.legend(frameon=False)
     else:
