@@ -11,7 +11,7 @@ from fnnet.core.errors import DivergedError, InputError, LayerError
 from fnnet.core.op import Grads, Op
 from fnnet.core.statistics import Moments
 from fnnet.core.walk import walk
-from fnnet.data import Dataset, batches
+from fnnet.data import Dataset, batches, mixup
 from fnnet.keys import Key, key
 from fnnet.ops.add import add
 from fnnet.ops.affine import affine
@@ -21,13 +21,18 @@ from fnnet.ops.center_crop import center_crop
 from fnnet.ops.color_noise import color_noise
 from fnnet.ops.concat import concat
 from fnnet.ops.conv2d import conv2d
+from fnnet.ops.conv_transpose2d import conv_transpose2d
 from fnnet.ops.crop import crop
 from fnnet.ops.dropout import dropout
 from fnnet.ops.elastic import elastic
 from fnnet.ops.flatten import flatten
 from fnnet.ops.gelu import gelu
 from fnnet.ops.global_avg_pool import global_avg_pool
+from fnnet.ops.group_norm import group_norm
+from fnnet.ops.hard_sigmoid import hard_sigmoid
+from fnnet.ops.hard_swish import hard_swish
 from fnnet.ops.identity import identity
+from fnnet.ops.layer_norm import layer_norm
 from fnnet.ops.leaky_relu import leaky_relu
 from fnnet.ops.lrn import lrn
 from fnnet.ops.max_pool import max_pool
@@ -39,10 +44,15 @@ from fnnet.ops.random_crop import random_crop
 from fnnet.ops.random_mirror import random_mirror
 from fnnet.ops.random_shift import random_shift
 from fnnet.ops.relu import relu
+from fnnet.ops.reshape import reshape
 from fnnet.ops.resize import resize
 from fnnet.ops.sigmoid import sigmoid
+from fnnet.ops.sigmoid_cross_entropy import sigmoid_cross_entropy
+from fnnet.ops.silu import silu
+from fnnet.ops.softmax import softmax
 from fnnet.ops.softmax_cross_entropy import softmax_cross_entropy
 from fnnet.ops.tanh import tanh
+from fnnet.ops.upsample import upsample
 from fnnet.training.fit import Progress, fit
 from fnnet.training.inference import activations, apply, evaluate, predict
 from fnnet.training.step import TrainState, initial_state, loss_and_grads, train_step
@@ -53,10 +63,11 @@ __version__ = "0.3.0"
 __all__ = [
     "Dataset", "DivergedError", "Grads", "InputError", "Key", "LayerError", "Moments", "Op", "Progress", "TrainState",
     "activations", "add", "affine", "apply", "avg_pool", "batch_norm", "batches", "branches", "center_crop", "chain",
-    "color_noise", "combinator", "concat", "conv2d", "crop", "data", "dropout", "each", "elastic", "evaluate", "fit",
-    "flatten", "freeze", "frozen", "gelu", "global_avg_pool", "identity", "init", "initial_state", "key",
-    "leaky_relu", "loss_and_grads", "lrn", "max_pool", "mean_squared_error", "metrics", "models", "multiply",
-    "normalize", "optim", "parallel", "plain", "predict", "random_affine", "random_crop", "random_mirror",
-    "random_shift", "relu", "residual", "resize", "schedules", "sigmoid", "softmax_cross_entropy", "summarize",
-    "tanh", "testing", "train_step", "trees", "walk",
+    "color_noise", "combinator", "concat", "conv2d", "conv_transpose2d", "crop", "data", "dropout", "each", "elastic",
+    "evaluate", "fit", "flatten", "freeze", "frozen", "gelu", "global_avg_pool", "group_norm", "hard_sigmoid",
+    "hard_swish", "identity", "init", "initial_state", "key", "layer_norm", "leaky_relu", "loss_and_grads", "lrn",
+    "max_pool", "mean_squared_error", "metrics", "mixup", "models", "multiply", "normalize", "optim", "parallel",
+    "plain", "predict", "random_affine", "random_crop", "random_mirror", "random_shift", "relu", "reshape",
+    "residual", "resize", "schedules", "sigmoid", "sigmoid_cross_entropy", "silu", "softmax", "softmax_cross_entropy",
+    "summarize", "tanh", "testing", "train_step", "trees", "upsample", "walk",
 ]  # fmt: skip

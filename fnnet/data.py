@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from fnnet.core.checks import at_least, checked, require
 from fnnet.core.errors import InputError
 from fnnet.core.shapes import Array, arrays, map_arrays, rows_of
-from fnnet.keys import key
+from fnnet.keys import Key, key
 from fnnet.trees import read_only
 
 
@@ -94,6 +94,36 @@ def batches(
             yield as_batch(map_arrays(partial(_as_floats, dtype), images), labels)
 
     return (batch for epoch in range(start // steps, epochs) for batch in of_epoch(epoch))
+
+
+@checked
+def mixup(key: Key, batch: Any, *, classes: int | None = None, alpha: float = 0.2) -> Batch:
+    """Blends each sample with another of its batch, and their targets in the same proportion.
+
+    The proportion is drawn from Beta(alpha, alpha), so a small `alpha` mostly leaves one of the two in front. Integer
+    labels become probabilities over `classes`. Float targets are blended as they are.
+
+    >>> images, targets = mixup(key(0), (np.eye(3), np.arange(3)), classes=3)
+    >>> bool((images == targets).all())
+    True
+    """
+    require(0 < alpha < np.inf, f"alpha must be above 0, got {alpha}")
+    images, labels = as_batch(*batch)
+    first, generator = arrays(images)[0], key.generator()
+    share, partners = float(generator.beta(alpha, alpha)), generator.permutation(len(first))
+    dtype = first.dtype if first.dtype.kind == "f" else np.float32
+    floats = to_float(images, dtype), map_arrays(partial(_as_soft_targets, classes, dtype), labels)
+    return as_batch(*map_arrays(lambda array: share * array + (1 - share) * array[partners], floats))
+
+
+def _as_soft_targets(classes: int | None, dtype: DTypeLike, targets: Array) -> Array:
+    if targets.dtype.kind == "f":
+        return targets
+    if classes is None:
+        raise InputError("mixup needs classes= for integer labels; pass any other targets as floats")
+    require(targets.min() >= 0 and targets.max() < classes, f"expected labels from 0 to {classes - 1}")
+    labels = targets[:, 0] if targets.shape[1:2] == (1,) and targets.ndim in (2, 4) else targets
+    return np.moveaxis(labels[..., None] == np.arange(classes), -1, 1).astype(dtype)
 
 
 @checked

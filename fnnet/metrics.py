@@ -85,10 +85,10 @@ def tally(loss: Op, value: float | np.floating, out: Any, targets: Any) -> Tally
     return Tally(samples, float(value) * samples, mistakes)
 
 
-def log_softmax(logits: Array) -> Array:
-    """Log-probabilities along the last axis. Subtracting the maximum first changes nothing, but keeps exp finite."""
-    shifted = logits - logits.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+def log_softmax(logits: Array, axis: int = -1) -> Array:
+    """Log-probabilities along an axis. Subtracting the maximum first changes nothing, but keeps exp finite."""
+    shifted = logits - logits.max(axis=axis, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
 
 
 @checked

@@ -48,6 +48,21 @@ ROWS = [
     (fn.conv2d(3, 3, bias=False), IMAGES),
     (fn.conv2d(3, 3, bias=False, algorithm="winograd"), IMAGES),
     (fn.affine(4, bias=False), FEATURES),
+    (fn.conv_transpose2d(3, 2, stride=2), IMAGES),
+    (fn.conv_transpose2d(2, (3, 4), stride=(2, 3), padding=(1, 2), output_padding=(1, 0), bias=False), IMAGES),
+    (fn.upsample((2, 3)), IMAGES),
+    (fn.reshape((3, 1, 2)), FEATURES),
+    (fn.group_norm(2), IMAGES),
+    (fn.group_norm(2, eps=0.1), FEATURES),
+    (fn.layer_norm(), FEATURES),
+    (fn.layer_norm(eps=0.1), IMAGES),
+    (fn.layer_norm(per_pixel=True), IMAGES),
+    (fn.softmax(), FEATURES),
+    (fn.softmax(), IMAGES),
+    (fn.silu(), FEATURES),
+    # The scales take the values past the corners at -3 and 3.
+    (fn.chain(wide=fn.normalize(0.1, (1, 2, 3, 4)), act=fn.hard_swish()), IMAGES),
+    (fn.chain(wide=fn.normalize((0.1, 0.2, 0.3, 0.4), (4, 3, 2, 1)), act=fn.hard_sigmoid()), IMAGES),
     (fn.chain(split=fn.branches(a=fn.conv2d(2, 1), b=fn.batch_norm(), c=fn.identity()), join=fn.concat()), IMAGES),
     (fn.chain(split=fn.branches(a=fn.tanh(), b=fn.conv2d(1, 1), c=fn.avg_pool((9, 8))), join=fn.add()), IMAGES),
     (fn.chain(split=fn.branches(a=fn.tanh(), b=fn.conv2d(1, 1), c=fn.avg_pool((9, 8))), join=fn.multiply()), IMAGES),
@@ -74,8 +89,11 @@ ROWS = [
     ),
 ]
 LOSSES = [
-    (op, FEATURES)
-    for op in (fn.softmax_cross_entropy(), fn.softmax_cross_entropy(label_smoothing=0.2), fn.mean_squared_error())
+    (fn.softmax_cross_entropy(), FEATURES),
+    (fn.softmax_cross_entropy(label_smoothing=0.2), FEATURES),
+    (fn.softmax_cross_entropy(label_smoothing=0.1, class_weights=(1, 0, 2.5, 0.3)), IMAGES),
+    (fn.sigmoid_cross_entropy(), FEATURES),
+    (fn.mean_squared_error(), FEATURES),
 ]
 
 
@@ -100,5 +118,7 @@ def arguments(op, shape, dtype=np.float64):
         branch[leaf] = (value + generator.uniform(-0.1, 0.1, value.shape)).astype(dtype)
     x = generator.normal(size=shape).astype(dtype)
     if op.kind == "softmax_cross_entropy":
-        return params, (x, generator.integers(shape[1], size=shape[0]))
+        return params, (x, generator.integers(shape[1], size=(shape[0], *shape[2:])))
+    if op.kind == "sigmoid_cross_entropy":
+        return params, (x, generator.uniform(size=shape).astype(dtype))
     return params, (x, generator.normal(size=shape).astype(dtype)) if op.kind == "mean_squared_error" else x

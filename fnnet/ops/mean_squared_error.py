@@ -3,20 +3,15 @@
 import numpy as np
 
 from fnnet.core.constructor import tuple_constructor
-from fnnet.core.errors import LayerError
 from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
-from fnnet.ops._targets import loss_shape, one_hot, split_pair
+from fnnet.ops._targets import loss_shape, one_for_each_output, split_pair
 
 
 def forward(params: Params, x: tuple[Array, Array]) -> tuple[np.floating, Array]:
-    """(prediction, target) -> a scalar. Integer labels stand for one-hot targets."""
+    """(prediction, target) -> a scalar. Integer labels for several outputs stand for one-hot targets."""
     prediction, target = split_pair(x)
-    if target.dtype.kind in "iu":
-        target = one_hot(target, prediction)
-    if target.shape != prediction.shape:
-        raise LayerError(f"expected a target of the prediction's shape, {prediction.shape}, got {target.shape}")
-    error = prediction - target.astype(prediction.dtype)
+    error = prediction - one_for_each_output(target, prediction)
     return (error * error).mean(), error
 
 

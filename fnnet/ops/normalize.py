@@ -1,4 +1,4 @@
-"""Normalise: out = (x - mean) * scale, with a fixed mean for each channel."""
+"""Normalise: out = (x - mean) * scale, with a fixed mean and scale for each channel."""
 
 from functools import partial
 
@@ -10,22 +10,32 @@ from fnnet.core.errors import LayerError
 from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
 
+Values = tuple[float, ...]
 
-def forward(mean: tuple[float, ...], scale: float, params: Params, x: Array) -> tuple[Array, None]:
+
+def forward(mean: Values, scale: Values, params: Params, x: Array) -> tuple[Array, Array]:
     """(N, C, H, W) -> the same."""
-    if len(mean) not in (1, image_shape(x.shape[1:])[0]):
-        raise LayerError(f"expected {len(mean)} channels, one for each mean, got {x.shape[1]}")
-    return (x - np.array(mean, x.dtype)[:, None, None]) * scale, None
+    means, scales = (np.array(values, x.dtype)[:, None, None] for values in (mean, scale))
+    return (x - means) * scales, scales
 
 
-def backward(scale: float, cache: None, dout: Array) -> Grads:
+def backward(scales: Array, dout: Array) -> Grads:
     """Only the scale acts on the gradient."""
-    return Grads(dout * scale)
+    return Grads(dout * scales)
+
+
+def expects(mean: Values, scale: Values, params: Params, x: Array) -> None:
+    """There is one mean for all channels, or one for each. The same goes for the scale."""
+    channels = image_shape(x.shape[1:])[0]
+    for name, values in (("mean", mean), ("scale", scale)):
+        if len(values) not in (1, channels):
+            raise LayerError(f"expected {len(values)} channels, one for each {name}, got {channels}")
 
 
 @constructor
-def normalize(mean: float | tuple[float, ...], scale: float = 1.0) -> Op:
-    """Mean subtraction; `fnnet.data.pixel_statistics` gives the mean. AlexNet's scale is 255."""
-    means = mean if isinstance(mean, tuple) else (mean,)
-    require(np.isfinite([*means, scale]).all(), f"mean and scale must be finite, got {mean} and {scale}")
-    return Op(partial(forward, means, scale), partial(backward, scale))
+def normalize(mean: float | Values, scale: float | Values = 1.0) -> Op:
+    """`fnnet.data.pixel_statistics` gives the mean. The scale is often 1 / deviation; AlexNet's is 255."""
+    means, scales = (values if isinstance(values, tuple) else (values,) for values in (mean, scale))
+    is_valid = means and scales and np.isfinite([*means, *scales]).all()
+    require(is_valid, f"mean and scale must be finite numbers, got {mean} and {scale}")
+    return Op(partial(forward, means, scales), backward, expects=partial(expects, means, scales))

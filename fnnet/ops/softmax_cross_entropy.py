@@ -1,38 +1,61 @@
-"""Softmax cross-entropy: loss = the mean over the batch of -sum(target * log softmax(logits)).
+"""Softmax cross-entropy: loss = the mean of -sum over the classes of weight * target * log softmax(logits).
 
-The target is one-hot; label smoothing spreads a share of it evenly over all classes.
+The target is a probability for each class, and a label stands for a one-hot target. Label smoothing spreads a share of
+it evenly over all classes. The mean is over the samples, and over the pixels too if each has a target of its own.
 """
 
 from functools import partial
 
 import numpy as np
 
-from fnnet.core.checks import fraction
+from fnnet.core.checks import fraction, require
 from fnnet.core.constructor import tuple_constructor
+from fnnet.core.errors import LayerError
 from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
 from fnnet.metrics import log_softmax
-from fnnet.ops._targets import loss_shape, one_hot, split_pair
+from fnnet.ops._channels import along_channels
+from fnnet.ops._targets import loss_shape, probabilities, split_pair
+
+Weights = tuple[float, ...] | None
+Cache = tuple[Array, Array, float]
 
 
-def forward(smoothing: float, params: Params, x: tuple[Array, Array]) -> tuple[np.floating, Array]:
-    """((N, classes) logits, (N,) integer labels) -> a scalar."""
-    logits, labels = split_pair(x)
-    target = one_hot(labels, logits)
-    if smoothing:
-        target = target * (1 - smoothing) + smoothing / logits.shape[1]
-    log_probabilities = log_softmax(logits)
-    loss = -(target * log_probabilities).sum() / len(logits)
-    return loss, np.exp(log_probabilities) - target
+def forward(smoothing: float, weights: Weights, params: Params, x: tuple[Array, Array]) -> tuple[np.floating, Cache]:
+    """((N, classes) or (N, classes, H, W) logits, labels or probabilities) -> a scalar."""
+    logits, given = split_pair(x)
+    target, classes = probabilities(given, logits), logits.shape[1]
+    weight, count = np.ones(1, logits.dtype), logits.size / classes
+    if weights:
+        weight = along_channels(np.array(weights, logits.dtype), logits)
+        if given.shape != logits.shape:  # as in PyTorch, a label counts as often as its weight says
+            count = float((weight * target).sum()) or 1.0
+    target = weight * (target * (1 - smoothing) + smoothing / classes)
+    log_probabilities = log_softmax(logits, axis=1)
+    return -(target * log_probabilities).sum() / count, (log_probabilities, target, count)
 
 
-def backward(excess: Array, dout: float) -> Grads:
-    """The gradient by the logits is softmax - target, averaged over the batch. Labels have none."""
-    return Grads(excess * (dout / len(excess)))
+def backward(cache: Cache, dout: float) -> Grads:
+    """Without weights the target sums to 1, and the gradient by the logits is (softmax - target) / count."""
+    log_probabilities, target, count = cache
+    return Grads((np.exp(log_probabilities) * target.sum(axis=1, keepdims=True) - target) * (dout / count))
+
+
+def expects(weights: Weights, params: Params, x: tuple[Array, Array]) -> None:
+    """There is a weight for each class."""
+    logits, _ = split_pair(x)
+    if weights and logits.shape[1:2] != (len(weights),):
+        raise LayerError(f"it has {len(weights)} class_weights, but got logits of shape {logits.shape}")
 
 
 @tuple_constructor
-def softmax_cross_entropy(*, label_smoothing: float = 0.0) -> Op:
-    """The loss for classification. Its input is the pair (logits, labels)."""
+def softmax_cross_entropy(*, label_smoothing: float = 0.0, class_weights: Weights | np.ndarray = None) -> Op:
+    """The loss for classification and segmentation. Its input is the pair (logits, labels or probabilities).
+
+    `class_weights` has a number for each class. A high one makes a rare class count more, and 0 leaves a class out.
+    """
     fraction(label_smoothing=label_smoothing)
-    return Op(partial(forward, label_smoothing), backward, loss_shape)
+    weights = None if class_weights is None else tuple(np.ravel(class_weights).tolist())
+    is_valid = weights is None or (any(weights) and all(0 <= weight < np.inf for weight in weights))
+    require(is_valid, "class_weights must be finite and 0 or more, and not all 0")
+    return Op(partial(forward, label_smoothing, weights), backward, loss_shape, expects=partial(expects, weights))

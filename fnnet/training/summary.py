@@ -9,7 +9,7 @@ from fnnet.core.checks import checked
 from fnnet.core.contract import is_statistic
 from fnnet.core.op import Op
 from fnnet.core.shapes import Shapes, sample, shape_of
-from fnnet.core.walk import trace
+from fnnet.core.walk import Layer, run_layer, walk
 from fnnet.keys import key
 from fnnet.trees import leaves
 
@@ -33,10 +33,15 @@ def summarize(model: Op, shape: Shapes) -> tuple[Row, ...]:
     520746
     """
     rows: list[Row] = []
-    for (name, op, params), out in trace(model, model.init(key(0), shape)[0], sample(shape, np.float32)):
+
+    def visit(layer: Layer, x: Any) -> Any:
+        (name, op, params), out = layer, run_layer(layer, x)
         is_first_run = all(row.name != name for row in rows)
         learned = sum(value.size for path, value in leaves(params).items() if is_first_run and not is_statistic(path))
-        multiplies = op.constructor and op.kind in ("conv2d", "affine")
-        uses = params["weight"].size * math.prod(out.shape[2:]) if multiplies else 0
+        pixels = {"affine": out, "conv2d": out, "conv_transpose2d": x}.get(op.kind)  # each uses every weight once
+        uses = params["weight"].size * math.prod(pixels.shape[2:]) if op.constructor and pixels is not None else 0
         rows.append(Row(name, op.kind, shape_of(out), learned, uses))
+        return out
+
+    walk(model, model.init(key(0), shape)[0], visit, sample(shape, np.float32))
     return tuple(rows)

@@ -18,6 +18,21 @@ def _conv2d(x: Any, p: Params, s: Params, training: bool) -> Any:
     return functional.conv2d(x, p["weight"], p.get("bias"), s["stride"], s["padding"], s["dilation"], s["groups"])
 
 
+def _conv_transpose2d(x: Any, p: Params, s: Params, training: bool) -> Any:
+    return functional.conv_transpose2d(x, p["weight"], p.get("bias"), s["stride"], s["padding"], s["output_padding"])
+
+
+def _layer_norm(x: Any, p: Params, s: Params, training: bool) -> Any:
+    if x.ndim == 4 and not s["per_pixel"]:
+        return functional.group_norm(x, 1, p["weight"], p["bias"], s["eps"])
+    return functional.layer_norm(x.movedim(1, -1), x.shape[1:2], p["weight"], p["bias"], s["eps"]).movedim(-1, 1)
+
+
+def _normalize(x: Any, p: Params, s: Params, training: bool) -> Any:
+    mean, scale = (x.new_tensor(s[name]).reshape(-1, 1, 1) for name in ("mean", "scale"))
+    return (x - mean) * scale
+
+
 def _crop(x: Any, p: Params, s: Params, training: bool) -> Any:
     return x[:, :, s["top"] : x.shape[2] - s["bottom"], s["left"] : x.shape[3] - s["right"]]
 
@@ -41,18 +56,28 @@ LAYERS: dict[str, Callable[[Any, Params, Params, bool], Any]] = {
     "avg_pool": lambda x, p, s, _: functional.avg_pool2d(x, s["kernel"], s["stride"], s["padding"]),
     "batch_norm": _batch_norm,
     "conv2d": _conv2d,
+    "conv_transpose2d": _conv_transpose2d,
     "crop": _crop,
     "dropout": _dropout,
     "flatten": lambda x, *_: x.flatten(1),
     "gelu": lambda x, *_: functional.gelu(x, approximate="tanh"),
     "global_avg_pool": lambda x, *_: x.mean((2, 3)),
+    "group_norm": lambda x, p, s, _: functional.group_norm(x, s["groups"], p["weight"], p["bias"], s["eps"]),
+    "hard_sigmoid": lambda x, *_: functional.hardsigmoid(x),
+    "hard_swish": lambda x, *_: functional.hardswish(x),
     "identity": lambda x, *_: x,
+    "layer_norm": _layer_norm,
     "leaky_relu": lambda x, p, s, _: functional.leaky_relu(x, s["slope"]),
     "lrn": lambda x, p, s, _: functional.local_response_norm(x, s["size"], s["alpha"] * s["size"], s["beta"], s["k"]),
     "max_pool": lambda x, p, s, _: functional.max_pool2d(x, s["kernel"], s["stride"], s["padding"]),
+    "normalize": _normalize,
     "relu": lambda x, *_: x.relu(),
+    "reshape": lambda x, p, s, _: x.reshape(len(x), *s["shape"]),
     "sigmoid": lambda x, *_: x.sigmoid(),
+    "silu": lambda x, *_: functional.silu(x),
+    "softmax": lambda x, *_: x.softmax(1),
     "tanh": lambda x, *_: x.tanh(),
+    "upsample": lambda x, p, s, _: functional.interpolate(x, scale_factor=s["factor"]),
 }
 
 

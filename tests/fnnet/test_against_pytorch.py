@@ -8,7 +8,7 @@ import pytest
 import fnnet as fn
 from fnnet import optim, schedules
 from fnnet.trees import leaves
-from tests.catalog import LOSSES, ROWS, arguments, name
+from tests.catalog import LOSSES, ROWS, arguments, kinds, name
 from tests.helpers import close
 
 torch = pytest.importorskip("torch")
@@ -27,7 +27,7 @@ def compare(op, params, x, training=False):
     expected.backward(torch.tensor(dout))
     grads = op.backward(cache, dout)
     close(out, expected.detach().numpy())
-    close(grads.x, tensor.grad.numpy())
+    close(grads.x, tensor.grad.numpy(), 1e-7 if "hard_sigmoid" in kinds(op) else 1e-9)  # their 1 / 6 is a float32
     assert leaves(grads.params).keys() == {path for path, t in twin.tensors.items() if t.grad is not None}
     for path, gradient in leaves(grads.params).items():
         close(gradient, twin.tensors[path].grad.numpy())
@@ -60,16 +60,33 @@ def test_tiny_alexnet_on_digits_with_all_their_ties(mnist):
     compare(model, model.init(fn.key(0), (1, 28, 28), np.float64)[0], fn.data.to_float(mnist.test.images[:8], float))
 
 
-@pytest.mark.parametrize(("op", "shape"), LOSSES, ids=name)
-def test_losses(op, shape):
-    _, (x, target) = arguments(op, shape)
+def compare_loss(op, x, target):
     tensor, (value, cache) = torch.tensor(x, requires_grad=True), op.forward({}, (x, target))
-    expected = (functional.cross_entropy if op.settings else functional.mse_loss)(
-        tensor, torch.tensor(target), **op.settings
-    )
+    if op.kind == "softmax_cross_entropy":
+        weights, smoothing = op.settings["class_weights"], op.settings["label_smoothing"]
+        weight = None if weights is None else tensor.new_tensor(weights)
+        theirs = partial(functional.cross_entropy, weight=weight, label_smoothing=smoothing)
+    else:
+        theirs = functional.mse_loss if op.kind == "mean_squared_error" else functional.binary_cross_entropy_with_logits
+    expected = theirs(tensor, torch.tensor(target))
     (0.7 * expected).backward()
     close(value, expected.item())
     close(op.backward(cache, 0.7).x, tensor.grad.numpy())
+
+
+@pytest.mark.parametrize(("op", "shape"), LOSSES, ids=name)
+def test_losses(op, shape):
+    compare_loss(op, *arguments(op, shape)[1])
+
+
+@pytest.mark.parametrize("shape", [(7, 3), (2, 3, 3, 4)])
+@pytest.mark.parametrize("weights", [None, np.array([0.2, 1, 3])])
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_cross_entropy_with_every_kind_of_target(shape, weights, smoothing):
+    op, generator = fn.softmax_cross_entropy(label_smoothing=smoothing, class_weights=weights), np.random.default_rng(0)
+    x, soft = generator.normal(size=shape), generator.uniform(size=shape)
+    compare_loss(op, x, soft.argmax(axis=1))
+    compare_loss(op, x, soft / soft.sum(axis=1, keepdims=True))
 
 
 @pytest.mark.parametrize("size", [(5, 4), (13, 20)])

@@ -72,6 +72,15 @@ def test_bad_labels(labels):
         lambda: fn.dropout(1.0),
         lambda: fn.crop(top=-1),
         lambda: fn.chain(),
+        lambda: fn.conv_transpose2d(3, 3, stride=2, output_padding=2),
+        lambda: fn.conv_transpose2d(3, 2, padding=2).init(fn.key(0), (1, 3, 3)),
+        lambda: fn.group_norm(2).init(fn.key(0), (3, 4, 4)),
+        lambda: fn.group_norm(3).init(fn.key(0), (3,)),
+        lambda: fn.upsample(0),
+        lambda: fn.reshape((2, 2)).init(fn.key(0), (5,)),
+        lambda: fn.normalize(0, (1, 2)).init(fn.key(0), (3, 4, 4)),
+        lambda: fn.softmax_cross_entropy(class_weights=(1, -1)),
+        lambda: fn.softmax_cross_entropy(class_weights=(0, 0)),
         lambda: fn.residual(fn.affine(3)).init(fn.key(0), (4,)),
     ],
 )
@@ -98,3 +107,27 @@ def test_constructors_check_types_and_take_numpy_scalars():
 def test_bias(make, bias, starts):
     params = fn.trees.leaves(make(bias=bias).init(fn.key(0), (1, 4, 4))[0])
     assert [value.tolist() for path, value in params.items() if "bias" in path] == starts
+
+
+@given(pairs(1, 5), pairs(1, 3), pairs(0, 4), pairs(0, 2), st.sampled_from([1, 3, 17]), st.sampled_from([1, 9]))
+def test_transposed_convolution_on_any_geometry(kernel, stride, padding, extra, depth, batch):
+    extra = extra[0] % stride[0], extra[1] % stride[1]
+    op = fn.conv_transpose2d(2, kernel, stride=stride, padding=padding, output_padding=extra)
+    fn.testing.check_same(op, fn.plain(op), np.random.default_rng(0).normal(size=(batch, depth, 9, 10)), tolerance=1e-9)
+
+
+def test_transposed_convolution_keeps_the_size_of_the_signal_and_counts_its_work():
+    op, x = fn.conv_transpose2d(32, 4, stride=2, padding=1), np.random.default_rng(0).normal(size=(2, 24, 20, 20))
+    assert op.forward(op.init(fn.key(0), x.shape[1:], float)[0], x)[0].var() == pytest.approx(2, rel=0.1)
+    assert fn.summarize(op, x.shape[1:])[0][2:] == ((32, 40, 40), 24 * 32 * 16 + 32, 24 * 32 * 16 * 400)
+
+
+@pytest.mark.parametrize("op", [fn.group_norm(2), fn.layer_norm()], ids=lambda op: op.kind)
+def test_norms_lose_no_digits_to_a_large_mean(op):
+    x = np.full((2, 4, 100, 100), 1000.1, "f")
+    assert np.abs(op.forward(op.init(fn.key(0), x.shape[1:])[0], x)[0]).max() < 1e-4
+
+
+@pytest.mark.parametrize(("op", "expected"), [(fn.softmax(), [0, 1]), (fn.silu(), [0, 900])])
+def test_huge_inputs_do_not_overflow(op, expected):
+    close(op.forward({}, np.float32([[-900, 900]]))[0], [expected])

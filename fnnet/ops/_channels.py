@@ -1,0 +1,36 @@
+"""What the ops share that take features or images, and have a weight and a bias for each channel."""
+
+import numpy as np
+
+from fnnet.core.checks import batched, expect_params
+from fnnet.core.errors import LayerError
+from fnnet.core.op import Params
+from fnnet.core.shapes import Array, Shape
+from fnnet.keys import Key
+
+
+def channels_of(shape: Shape) -> int:
+    """The number of channels of an image, or of features."""
+    if len(shape) not in (1, 3):
+        raise LayerError(f"expected input of shape (N, C) or (N, C, H, W), got {batched(shape)}")
+    return shape[0]
+
+
+def along_channels(values: Array, x: Array) -> Array:
+    """One value for each channel, in a shape that broadcasts over the samples and pixels of `x`."""
+    return values.reshape(-1, *[1] * (x.ndim - 2))
+
+
+def channel_sums(x: Array) -> Array:
+    """The sum over the samples and pixels."""
+    return x.sum(axis=tuple(range(2, x.ndim))).sum(axis=0)
+
+
+def expect_weight_and_bias(params: Params, x: Array) -> None:
+    """Both have one value for each channel."""
+    expect_params(params, dict.fromkeys(("weight", "bias"), (channels_of(x.shape[1:]),)), x)
+
+
+def first_weight_and_bias(key: Key, shape: Shape, dtype: np.dtype) -> tuple[Params, Shape]:
+    """They start by changing nothing."""
+    return {"weight": np.ones(channels_of(shape), dtype), "bias": np.zeros(shape[0], dtype)}, shape

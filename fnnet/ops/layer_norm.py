@@ -1,0 +1,43 @@
+"""Layer normalisation: out = weight * (x - mean) / sqrt(variance + eps) + bias.
+
+The mean and variance are those of one sample, over all its values. Each feature or channel has its own weight and bias.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from fnnet.core.checks import at_least
+from fnnet.core.constructor import constructor
+from fnnet.core.op import Grads, Op, Params
+from fnnet.core.shapes import Array
+from fnnet.ops._channels import along_channels, channel_sums, expect_weight_and_bias, first_weight_and_bias
+from fnnet.ops.group_norm import Cache
+
+
+def mean(per_pixel: bool, x: Array) -> Array:
+    """The mean of each sample, or of each pixel's channels. A long sum in float32 would lose digits."""
+    return x.mean(axis=1 if per_pixel else tuple(range(1, x.ndim)), keepdims=True, dtype=np.float64).astype(x.dtype)
+
+
+def forward(per_pixel: bool, eps: float, params: Params, x: Array) -> tuple[Array, Cache]:
+    """(N, C) or (N, C, H, W) -> the same."""
+    centred = x - mean(per_pixel, x)
+    deviation = np.sqrt(mean(per_pixel, centred**2) + eps)
+    normal, weight = centred / deviation, along_channels(params["weight"], x)
+    return weight * normal + along_channels(params["bias"], x), Cache(normal, deviation, weight)
+
+
+def backward(per_pixel: bool, cache: Cache, dout: Array) -> Grads:
+    """x acts directly, through the mean and through the variance. Each of them gives a term of dx."""
+    normal, dnormal = cache.normal, dout * cache.weight
+    dx = (dnormal - mean(per_pixel, dnormal) - normal * mean(per_pixel, dnormal * normal)) / cache.deviation
+    return Grads(dx, {"weight": channel_sums(dout * normal), "bias": channel_sums(dout)})
+
+
+@constructor
+def layer_norm(*, per_pixel: bool = False, eps: float = 1e-5) -> Op:
+    """Normalises each sample. With `per_pixel`, it normalises each pixel over its channels, as ConvNeXt does."""
+    at_least(0, eps=eps)
+    pair = partial(forward, per_pixel, eps), partial(backward, per_pixel)
+    return Op(*pair, first_weight_and_bias, expects=expect_weight_and_bias)
