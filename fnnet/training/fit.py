@@ -1,6 +1,6 @@
 """A whole run: the fold over epochs, each a fold over batches, as a lazy stream of what has been reached."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -50,6 +50,7 @@ def fit(
     epochs: int,
     plateau: int | None = None,
     early_stopping: int | None = None,
+    augment: Callable | None = None,
     shards: int | None = None,
     workers: int | None = None,
 ) -> Iterator[Progress]:
@@ -58,7 +59,8 @@ def fit(
     `plateau` and `early_stopping` are patiences, in epochs, for `schedules.cuts` and `schedules.stalled`.
     """
     at_least(0, plateau=plateau, early_stopping=early_stopping)
-    step, steps = train_step(model, loss, optimizer, shards=shards, workers=workers), steps_per_epoch(train, batch_size)
+    step = train_step(model, loss, optimizer, augment=augment, shards=shards, workers=workers)
+    steps = steps_per_epoch(train, batch_size)
     (params, _, key, position, *_), finished = start.state, len(start.history)
     problem = f"step {position} is not in epoch {finished + 1} of {steps} steps"
     require(position // steps == finished, f"{problem}; go on with the same data and batch size")

@@ -58,18 +58,25 @@ def initial_state(
 
 @checked
 def train_step(
-    model: Op, loss: Op, optimizer: Optimizer, *, shards: int | None = None, workers: int | None = None
+    model: Op,
+    loss: Op,
+    optimizer: Optimizer,
+    *,
+    augment: Callable | None = None,
+    shards: int | None = None,
+    workers: int | None = None,
 ) -> Callable[[TrainState, Any], TrainState]:
     """The function to fold over (inputs, targets) batches: `loss_and_grads`, and then the optimizer's update.
 
+    `augment(key, batch) -> batch` may change inputs and targets together, as `mixup` does. It gets a new key each step.
     Each batch is cut into `shards`, which run on up to `workers` threads. Shards change the bits; workers never do.
     """
     at_least(1, shards=shards, workers=workers)
-    return partial(_step, Sharded(model, shards, workers), loss, optimizer)
+    return partial(_step, Sharded(model, shards, workers), loss, optimizer, augment)
 
 
-def _step(sharded: Sharded, loss: Op, optimizer: Optimizer, state: TrainState, batch: Any) -> TrainState:
-    x, targets = as_batch(*batch)
+def _step(sharded: Sharded, loss: Op, optimizer: Optimizer, augment: Any, state: TrainState, batch: Any) -> TrainState:
+    x, targets = as_batch(*(augment(state.key.derive("augment", state.step), batch) if augment else batch))
     with one_blas_thread, np.errstate(all="ignore"):
         value, grads, out, shards = _backpropagate(
             sharded, loss, state.params, x, targets, state.key.derive(state.step)
