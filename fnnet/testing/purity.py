@@ -8,7 +8,7 @@ from fnnet.core.op import Op, Params
 from fnnet.core.shapes import map_arrays
 from fnnet.keys import Key
 from fnnet.keys import key as root_key
-from fnnet.testing.inputs import copied, example, graded, modes, named_arrays, random_like
+from fnnet.testing.inputs import copied, example, graded, is_loss, modes, named_arrays, random_like
 
 
 @checked
@@ -49,7 +49,8 @@ def _check(op: Op, params: Params, x: Any, key: Key | None) -> None:
     grads = watched("backward", lambda: op.backward(cache, dout), dout=dout, **held)
     first = _snapshot({"out": out, "grads": grads})
 
-    other = map_arrays(lambda a: a + 1 if a.dtype.kind == "f" else a, x), map_arrays(lambda a: 2 * a, dout)
+    moved = map_arrays(lambda a: a + 1 if a.dtype.kind == "f" else a, x)
+    other = (moved[0], x[1]) if is_loss(op, x) else moved, map_arrays(lambda a: 2 * a, dout)  # targets have a range
     watched(
         "a later call", lambda: op.backward(op.forward(params, other[0], key=key)[1], other[1]), grads=grads, **held
     )
