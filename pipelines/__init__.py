@@ -13,6 +13,8 @@ _HOMES = {
     "inference.scoring": ("evaluate",),
     "inference.predicting": ("predict",),
     "inference.onnx_export": ("export",),
+    "params_file": ("save_params", "load_params"),
+    "published": ("PUBLISHED", "pretrained"),
     "reports.run": ("report",),
     "studies.design": ("Arm", "Condition", "Study"),
     "studies.running": ("study",),
