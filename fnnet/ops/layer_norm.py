@@ -12,12 +12,12 @@ from fnnet.core.constructor import constructor
 from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
 from fnnet.ops._channels import along_channels, channel_sums, expect_weight_and_bias, first_weight_and_bias
-from fnnet.ops.group_norm import Cache
+from fnnet.ops.group_norm import Cache, group_mean
 
 
 def mean(per_pixel: bool, x: Array) -> Array:
-    """The mean of each sample, or of each pixel's channels. A long sum in float32 would lose digits."""
-    return x.mean(axis=1 if per_pixel else tuple(range(1, x.ndim)), keepdims=True, dtype=np.float64).astype(x.dtype)
+    """The mean of each pixel's channels, or of each sample, whose channels are then a single group."""
+    return x.mean(axis=1, keepdims=True) if per_pixel else group_mean(1, x)
 
 
 def forward(per_pixel: bool, eps: float, params: Params, x: Array) -> tuple[Array, Cache]:

@@ -4,8 +4,11 @@ from functools import partial
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fnnet as fn
+from fnnet.kernels.layout import to_hwnc, to_nchw
 from tests.helpers import bits, close
 
 SOFTMAX, SIGMOID, SQUARES = fn.softmax_cross_entropy(), fn.sigmoid_cross_entropy(), fn.mean_squared_error()
@@ -95,3 +98,10 @@ def test_fit_with_mixup_learns_and_resumes(mnist):
     assert steps[-1].history[-1].validation_error < 0.25
     assert steps[-1].history[-1].train_loss > run(start)[-1].history[-1].train_loss + 0.3
     assert bits(run(steps[6], augment=mix)[-1].state.params) == bits(steps[-1].state.params)
+
+
+@given(st.tuples(st.integers(1, 4), st.integers(2, 5), st.integers(1, 6), st.integers(1, 6)), st.booleans())
+def test_the_fast_cross_entropy_equals_its_definition_on_a_kernels_maps(shape, is_soft):
+    out = to_nchw(to_hwnc(np.random.default_rng(0).normal(size=shape)))
+    target = fn.softmax().forward({}, -out)[0] if is_soft else out.argmin(axis=1)
+    fn.testing.check_same(SOFTMAX, fn.plain(SOFTMAX), (out, target), tolerance=1e-9)
