@@ -4,25 +4,30 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 from toolz import groupby, partition_all
 
 import fnnet as fn
 from fnnet.core.checks import require
 from fnnet.core.shapes import Array
 from pipelines.data import formats, pictures
+from pipelines.data.account import Account
 from pipelines.data.arrays import Samples, samples
+from pipelines.data.kinds import is_picture, kinds_of
 from pipelines.data.load import as_value
+from pipelines.data.picture_sets import PREPARED_SIDE
+from pipelines.data.pixels import Range, parsed
+from pipelines.data.reading import Reading
 from pipelines.data.sources import ARCHIVE, Entry, blame, entries
 from pipelines.files import PathLike
 from pipelines.inference import outputs
 from pipelines.inference.scoring import Runs, as_runs, expect_shape, logits_of
-from pipelines.pictures.preparing import Sign, signs_of
+from pipelines.pictures.preparing import Sign, preparer, signs_of
 from pipelines.runs.run import Run
 from pipelines.text import printable
 
@@ -125,17 +130,20 @@ def _result(run: Run, item: Item, guesses: list[Any]) -> dict[str, Any]:
 
 
 def _items(run: Run, path: Path, reading: dict[str, Any]) -> Iterator[Item]:
+    """Pictures are read one by one, so that a bad one does not stop the rest. All else is read as a data set."""
     try:
-        with entries(path) as files:
-            is_lone = path.is_file() and not ARCHIVE.search(path.name)
-            shown = [
-                entry for entry in files if pictures.is_picture(entry) or (is_lone and not formats.format_of(entry))
-            ]
-            has_twins = len({entry.name.stem for entry in shown}) < len(shown)
-            for entry in sorted(shown, key=_by_number):
-                yield _picture(run, entry)._replace(id=str(entry.name) if has_twins else entry.name.stem)
+        with entries(path) if path.exists() else nullcontext(list[Entry]()) as files:
+            account = Account(Reading(**reading))
+            shown = [file for file in files if is_picture(file) and not account.skips(*file.route)]
+            if path.is_file() and not ARCHIVE.search(path.name) and kinds_of(files) == ["unknown"]:
+                shown = files  # perhaps a picture without its extension
+            has_twins = len({file.name.stem for file in shown}) < len(shown)
+            own_range = run.origin.deep_range if run.origin else None
+            limits = parsed(wanted) if (wanted := account.reading.pixel_range) else own_range
+            for file in sorted(shown, key=_by_number):
+                yield _picture(run, file, limits)._replace(id=str(file.name) if has_twins else file.name.stem)
         if not shown:
-            parts = formats.read(path, **reading).parts
+            parts = formats.read(path, shape=run.input_shape, prepare=preparer(run), **reading).parts
             with blame(str(path)):
                 require("test" in parts or len(parts) == 1, "it has several parts but no test part; name one file")
                 yield from _rows(run, str(path), parts.get("test") or next(iter(parts.values())))
@@ -154,14 +162,14 @@ def _rows(run: Run, name: str, part: Samples) -> Iterator[Item]:
     return (Item(f"{name}:{n}", own, [[Sign(image)]]) for n, own, image in zip(count(1), ids, part.images))
 
 
-def _picture(run: Run, entry: Entry) -> Item:
-    limits = run.origin.deep_range if run.origin else None
+def _picture(run: Run, entry: Entry, limits: Range | None) -> Item:
     try:
         with blame(entry.label):
             if run.glyph_style is None:
-                return Item(entry.label, lines=[[Sign(pictures.load(entry, run.input_shape, limits))]])
-            image = pictures.read(entry, 1536, limits)
-            with entry.open() as stream, Image.open(stream) as stored:
+                image = pictures.read(entry, 2 * max(run.input_shape), limits)
+                return Item(entry.label, lines=[[Sign(pictures.fitted(image, run.input_shape))]])
+            image = pictures.read(entry, PREPARED_SIDE, limits)
+            with pictures.opened(entry) as stored:
                 zoom = max(stored.size) / max(image.size)  # a large JPEG is decoded at a smaller size
             size = None if run.glyph_style.centre is None else (image.width * zoom, image.height * zoom)
             return Item(entry.label, lines=signs_of(run, image), size=size)
