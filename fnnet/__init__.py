@@ -43,6 +43,7 @@ from fnnet.ops.random_affine import random_affine
 from fnnet.ops.random_crop import random_crop
 from fnnet.ops.random_mirror import random_mirror
 from fnnet.ops.random_shift import random_shift
+from fnnet.ops.random_strokes import random_strokes
 from fnnet.ops.relu import relu
 from fnnet.ops.reshape import reshape
 from fnnet.ops.resize import resize
@@ -67,7 +68,7 @@ __all__ = [
     "evaluate", "fit", "flatten", "freeze", "frozen", "gelu", "global_avg_pool", "group_norm", "hard_sigmoid",
     "hard_swish", "identity", "init", "initial_state", "key", "layer_norm", "leaky_relu", "loss_and_grads", "lrn",
     "max_pool", "mean_squared_error", "metrics", "mixup", "models", "multiply", "normalize", "optim", "parallel",
-    "plain", "predict", "random_affine", "random_crop", "random_mirror", "random_shift", "relu", "reshape",
-    "residual", "resize", "schedules", "sigmoid", "sigmoid_cross_entropy", "silu", "softmax", "softmax_cross_entropy",
-    "summarize", "tanh", "testing", "train_step", "trees", "upsample", "walk",
+    "plain", "predict", "random_affine", "random_crop", "random_mirror", "random_shift", "random_strokes", "relu",
+    "reshape", "residual", "resize", "schedules", "sigmoid", "sigmoid_cross_entropy", "silu", "softmax",
+    "softmax_cross_entropy", "summarize", "tanh", "testing", "train_step", "trees", "upsample", "walk",
 ]  # fmt: skip

@@ -44,6 +44,7 @@ ROWS = [
     (fn.color_noise([[2, 1, 0], [1, 2, 0], [0, 0, 1]]), (3, 3, 4, 4)),
     (fn.random_shift(2), IMAGES),
     (fn.random_affine(rotation=30, shear=10, share=0.7), IMAGES),
+    (fn.random_strokes(), IMAGES),
     (fn.elastic(8, 2), IMAGES),
     (fn.conv2d(3, 3, bias=False), IMAGES),
     (fn.conv2d(3, 3, bias=False, algorithm="winograd"), IMAGES),

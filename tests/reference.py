@@ -180,7 +180,8 @@ FORWARD = {
     "tanh": each(math.tanh),
     "upsample": upsample,
     **dict.fromkeys(
-        ("identity", "color_noise", "elastic", "random_affine", "random_mirror", "random_shift"), unchanged
+        ("identity", "color_noise", "elastic", "random_affine", "random_mirror", "random_shift", "random_strokes"),
+        unchanged,
     ),
 }
 

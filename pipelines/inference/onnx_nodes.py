@@ -119,6 +119,7 @@ NODES: dict[str, Callable[[Site], str]] = {
     "upsample": _upsample,
     **dict.fromkeys(("crop", "center_crop", "random_crop"), _crop),
     **dict.fromkeys(
-        ("identity", "color_noise", "elastic", "random_affine", "random_mirror", "random_shift"), lambda s: s.x
+        ("identity", "color_noise", "elastic", "random_affine", "random_mirror", "random_shift", "random_strokes"),
+        lambda s: s.x,
     ),
 }

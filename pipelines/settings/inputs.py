@@ -6,7 +6,7 @@ import fnnet as fn
 from fnnet.core.checks import require
 from fnnet.core.shapes import Shape
 from fnnet.trees import Tree
-from pipelines.settings.group import COUNT, POSITIVE, Bounds, Group, setting
+from pipelines.settings.group import COUNT, POSITIVE, SHARE, Bounds, Group, setting
 
 WARPED = 0.6  # the share of images: a net that sees only blurred ones does badly on sharp ones
 STATISTICS_FROM = 1 << 22  # values of the training images, evenly spread
@@ -25,6 +25,7 @@ class Inputs(Group):
         0.0, "affine warps; 1 is 10 degrees, 10 percent and 1.5 pixels", Bounds(0, 9, "from 0 to below 9")
     )
     elastic: float = setting(0.0, "strength of elastic distortion; Simard's is 34", COUNT)
+    strokes: float = setting(0.0, "the share of 1s and 9s that are redrawn as many Europeans write them", SHARE)
     subtract_mean: bool = setting(False, "subtract each channel's mean over the training images")
     pixel_scale: float = setting(1.0, "multiply pixels by X; the paper's is 255", POSITIVE)
 
@@ -50,6 +51,8 @@ class Inputs(Group):
             layers["random_crop"] = fn.random_crop(self.crop)
         if self.mirror:
             layers["mirror"] = fn.random_mirror()
+        if self.strokes:
+            layers["strokes"] = fn.random_strokes(self.strokes)
         if self.shift:
             layers["shift"] = fn.random_shift(self.shift)
         if warp := self.warp:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from fnnet.core.checks import require
 from pipelines.data.load import Data
+from pipelines.pictures.glyph_style import style_of
 from pipelines.settings.group import CUSTOM, flag
 from pipelines.settings.network import MODELS
 from pipelines.settings.update import OPTIMIZERS
@@ -45,6 +46,8 @@ def settings_for(chosen: dict[str, Any], data: Data | None = None) -> Settings:
         defaults |= _for_alexnet(chosen, data)
     elif data is not None and recipe is RECIPES["classic"] and chosen.get("model") != CUSTOM:
         defaults |= _for_few_photos(chosen, data)
+    if chosen.get("recipe") == "best" and data is not None and _are_digits(data):
+        defaults["strokes"] = 0.25
     if chosen.get("init") == "gaussian":
         defaults |= GAUSSIAN
     settings = Settings(**defaults | chosen)
@@ -53,6 +56,12 @@ def settings_for(chosen: dict[str, Any], data: Data | None = None) -> Settings:
         filled |= _lengths(settings, recipe, data) | _for_tiny_images(settings, data)
     settings = settings.changed(**{name: value for name, value in filled.items() if name not in chosen})
     return _without_unused(settings, chosen)
+
+
+def _are_digits(data: Data) -> bool:
+    """Whether the data is made like MNIST, and has its classes."""
+    style = style_of(data.train.images) if data.classes == tuple("0123456789") else None
+    return style is not None and style.centre is not None and style.ground == 0
 
 
 def _for_alexnet(chosen: dict[str, Any], data: Data | None) -> dict[str, Any]:
