@@ -39,9 +39,8 @@ def _curves(ink: Array, between: Callable[[float, float], float]) -> list[Array]
         if up.imag < -0.45 * up.real:  # so flat a stroke would make it a 7
             return []
         return [upstroke, foot] if between(0, 1) < 0.4 else [upstroke]
-    if (
-        is_narrow[-size // 3 :].all() and _has_loop(ink[: rows[size * 2 // 3]]) and ink[rows[1]].sum() > 0.2 * size
-    ):  # a 9
+    has_stem, has_round_top = is_narrow[-size // 3 :].all(), ink[rows[1]].sum() > 0.2 * size
+    if has_stem and has_round_top and _has_loop(ink[: rows[size * 2 // 3]]):  # a 9
         reach = between(0.25, 0.6)
         return [bottom + size * np.array([0, -0.1 + 0.08j, -0.7 * reach + 0.1j, -reach - 1j * between(0, 0.2)])]
     return []

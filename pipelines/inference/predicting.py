@@ -142,6 +142,10 @@ def _items(run: Run, path: Path, reading: dict[str, Any]) -> Iterator[Item]:
             limits = parsed(wanted) if (wanted := account.reading.pixel_range) else own_range
             for file in sorted(shown, key=_by_number):
                 yield _picture(run, file, limits)._replace(id=str(file.name) if has_twins else file.name.stem)
+            for file, kind in zip(files, kinds_of(files), strict=True) if shown else ():
+                if kind in formats.TITLES and not account.skips(*file.route):
+                    problem = "it lies among pictures, and was not read; name it, or leave it out with --skip"
+                    yield Item(file.label, error=f"{file.label}: {problem}")
         if not shown:
             parts = formats.read(path, shape=run.input_shape, prepare=preparer(run), **reading).parts
             with blame(str(path)):

@@ -27,6 +27,8 @@ class Glyph(NamedTuple):
 
 def find_glyphs(grey: Image.Image) -> list[list[Glyph]]:
     """The signs in a picture, line by line."""
+    if min(grey.size) < 2:
+        raise InputError("found no digit in the picture")
     corners = find_sheet(grey)
     sheet = grey if corners is None else cut_out(grey, corners)
     corners = np.array([(0, 0), (0, 1), (1, 1), (1, 0)]) if corners is None else corners / grey.size

@@ -13,6 +13,7 @@ from fnnet.core.shapes import Array, Shape
 from pipelines.pictures.ink import EIGHT_WAYS, INKED
 
 MOST_PATCHES = 2000
+MOST_ROUNDS = 60  # of joining patches; handwriting needs far fewer
 
 
 @dataclass(eq=False)
@@ -75,6 +76,7 @@ def find_signs(ink: Array) -> list[Patch]:
     least = 0.01 * usual_sign(patches).area
     patches = [patch for patch in patches if patch.area >= least]
     require(len(patches) <= MOST_PATCHES, f"it has over {MOST_PATCHES:,} patches of ink, which is past the limit")
+    require(len(patches) < 200 or usual_sign(patches).size > 3, "found no digit in the picture, only specks")
     signs = _joined(patches)
     usual = usual_sign(signs)
     if usual.size < max(5, max(ink.shape) / 80 if len(signs) > 1 else max(ink.shape) / 40):
@@ -152,17 +154,20 @@ def _joined(patches: list[Patch]) -> list[Patch]:
     usual = usual_sign(patches).height
     whole = [p for p in patches if 0.7 < p.height / usual < 1.4 and p.crossings > 1.25 and p.thickness < 0.35 * usual]
     highest = 1.6 * usual if len(whole) > 4 else np.inf  # among many whole signs, none is two lines high
-    while True:
+    for _ in range(MOST_ROUNDS):
         usual, done, joined = usual_sign(patches).height, set[Patch](), list[Patch]()
+        reach = np.inf  # a round joins only pairs that are about as near as its first, unless the patches are many
         for distance, a, b in _neighbours(patches, usual):
-            if {a, b} & done or (joined and distance > 0.1 * usual):
+            if {a, b} & done or (distance > reach and len(patches) < 40):
                 continue
             if a.height + b.height - a.overlap(b)[0] < highest and _belong(a, b, distance, usual):
                 done |= {a, b}
                 joined.append(a + b)
+                reach = min(reach, max(0.1 * usual, 1.2 * distance))
         if not joined:
             return patches
         patches = [patch for patch in patches if patch not in done] + joined
+    raise InputError("found no digit in the picture, only specks")
 
 
 def _neighbours(patches: list[Patch], usual: int) -> list[tuple[float, Patch, Patch]]:

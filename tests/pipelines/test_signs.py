@@ -141,3 +141,8 @@ def test_training_pictures_are_recognised_although_they_would_be_prepared(mnist,
     assert run.glyph_style.centre
     next((tmp_path / "data").glob("*/*.png")).unlink()
     assert pipelines.evaluate(run, tmp_path / "data")["left_out"] >= 59
+
+
+@pytest.mark.parametrize("shape", [(300, 300), (1, 500)])
+def test_specks_are_no_digits(read, shape):
+    assert "found no digit" in read(np.uint8(255 * (np.random.default_rng(0).random(shape) < 0.02)))["error"]
