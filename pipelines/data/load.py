@@ -10,7 +10,7 @@ import numpy as np
 
 from fnnet import Dataset
 from fnnet.core.checks import checked, require
-from fnnet.core.shapes import Shape
+from fnnet.core.shapes import Shape, arrays, shape_of
 from pipelines.data import formats, named, splitting
 from pipelines.data.account import Account
 from pipelines.data.classes import as_value, class_indices, classes_of
@@ -75,7 +75,10 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """Label i means `classes[i]`. Without names, the classes are the numbers up to the highest label."""
+    """Label i means `classes[i]`. Without names, the classes are the numbers up to the highest label.
+
+    Any other targets, such as floats, images or negative numbers, have no classes. Inputs and targets may be tuples.
+    """
 
     train: Dataset
     validation: Dataset
@@ -85,13 +88,19 @@ class Data:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        targets = shape_of(self.train.labels)
         for name, part in self.parts.items():
             require(len(part), f"the {name} part is empty")
-            require(part.labels.dtype.kind in "iu", f"the {name} labels must be integers, not {part.labels.dtype}")
-            own = part.images.shape[1:]
+            own = shape_of(part.images)
             require(own == self.shape, f"the {name} images are {size(own)}, but the training images {size(self.shape)}")
+            require(shape_of(part.labels) == targets, f"the {name} targets differ in shape from the training targets")
+        if targets not in ((), (1,)) or any(part.labels.dtype.kind not in "iu" for part in self.parts.values()):
+            require(not self.classes, "classes= needs one integer label for each sample")
+            return
         labels = np.concatenate([part.labels for part in self.parts.values()])
-        vars(self).update(classes=tuple(self.classes or map(str, range(min(int(labels.max()) + 1, MOST_CLASSES)))))
+        if not self.classes and not 0 <= labels.min() <= labels.max() < MOST_CLASSES:
+            return
+        vars(self).update(classes=tuple(self.classes or map(str, range(int(labels.max()) + 1))))
         for label in (labels.min(), labels.max()):
             require(0 <= label < len(self.classes), f"label {label} is out of range for {len(self.classes)} classes")
 
@@ -101,34 +110,42 @@ class Data:
 
     @property
     def shape(self) -> Shape:
-        """(C, H, W)."""
-        return self.train.images.shape[1:]
+        """(C, H, W), or a tuple of shapes for several inputs."""
+        return tuple(shape_of(self.train.images))
 
     @property
     def headline(self) -> str:
         """The source, the size of each part, and the shape."""
         source = (self.origin.path or "MNIST") if self.origin else "data"
         counts = ", ".join(f"{len(part):,} {name}" for name, part in self.parts.items())
-        return f"{source}: {counts} images of {size(self.shape)} in {len(self.classes)} classes"
+        targets = f"with targets of {size(shape_of(self.train.labels))}"
+        kinds = f"in {len(self.classes)} classes" if self.classes else targets
+        return f"{source}: {counts} images of {size(self.shape)} {kinds}"
 
     def __str__(self) -> str:
-        return "\n  ".join(map(printable, (self.headline, f"classes: {listed(self.classes, 30)}", *self.notes)))
+        classes = [f"classes: {listed(self.classes, 30)}"] if self.classes else []
+        return "\n  ".join(map(printable, (self.headline, *classes, *self.notes)))
 
     def fingerprint(self) -> dict[str, str]:
         """A hash of each part's images and labels, in their order."""
         return {name: fingerprint(part) for name, part in self.parts.items()}
 
 
-def size(shape: Shape) -> str:
-    """A shape as 1×28×28."""
-    return "×".join(map(str, shape))
+def size(shape: tuple) -> str:
+    """A shape as 1×28×28, and several as 1×28×28 and 4."""
+    if shape and isinstance(shape[0], tuple):
+        return " and ".join(map(size, shape))
+    return "×".join(map(str, shape)) or "1"
 
 
 def fingerprint(part: Dataset) -> str:
     """A hash of the images and labels."""
-    digest = hashlib.sha256(repr((part.images.shape, part.images.dtype.name)).encode())
-    digest.update(np.ascontiguousarray(part.images).data)
-    digest.update(part.labels.astype("<i8").data)
+    digest = hashlib.sha256()
+    for images in arrays(part.images):
+        digest.update(repr((images.shape, images.dtype.name)).encode())
+        digest.update(np.ascontiguousarray(images).data)
+    for labels in arrays(part.labels):
+        digest.update(np.ascontiguousarray(labels, "<f4" if labels.dtype.kind == "f" else "<i8").data)
     return digest.hexdigest()[:32]
 
 

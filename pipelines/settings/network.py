@@ -32,6 +32,8 @@ MODELS = {
     "resnet": Model(fn.models.resnet, 4),
     "quicknet": Model(fn.models.quicknet, 4),
     "deepnet": Model(fn.models.deepnet, 4),
+    "resnet18": Model(fn.models.resnet18, example=((3, 224, 224), 1000)),
+    "mobilenet_v3_small": Model(fn.models.mobilenet_v3_small, example=((3, 224, 224), 1000)),
 }
 ACTIVATIONS = ("relu", "leaky_relu", "gelu", "tanh", "sigmoid")
 # For each setting, the keywords of a model's function that its value stands for.
