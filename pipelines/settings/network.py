@@ -34,6 +34,7 @@ MODELS = {
     "deepnet": Model(fn.models.deepnet, 4),
     "resnet18": Model(fn.models.resnet18, example=((3, 224, 224), 1000)),
     "mobilenet_v3_small": Model(fn.models.mobilenet_v3_small, example=((3, 224, 224), 1000)),
+    "photonet": Model(fn.models.photonet, 8, ((3, 28, 28), 10)),
 }
 ACTIVATIONS = ("relu", "leaky_relu", "gelu", "tanh", "sigmoid")
 # For each setting, the keywords of a model's function that its value stands for.

@@ -1,51 +1,52 @@
 """From the few settings that a user chooses to all of them: the recipes, and the defaults that follow the data."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from fnnet.core.checks import require
 from pipelines.data.load import Data
 from pipelines.pictures.glyph_style import style_of
-from pipelines.settings.group import CUSTOM, flag
+from pipelines.settings import photos
+from pipelines.settings.group import flag
 from pipelines.settings.network import MODELS
 from pipelines.settings.update import OPTIMIZERS
 from pipelines.settings.whole import Settings
 
 
 class Recipe(NamedTuple):
-    """Settings that go together. A small data set gets as many epochs as make `fewest_steps`."""
+    """Settings that go together. A small data set gets as many epochs as make `fewest_steps`.
+
+    `for_colour(chosen, data)` gives the settings that differ for colour pictures.
+    """
 
     settings: dict[str, Any]
     fewest_steps: int
+    for_colour: Callable[[dict[str, Any], Data], dict[str, Any]] = lambda *_: {}
 
 
 _MUON = {"optimizer": "muon", "schedule": "linear", "warmup": 0.05, "all_data": True, "decay_biases": False}
 RECIPES = {
-    "classic": Recipe({}, 1000),
+    "classic": Recipe({}, 1000, photos.for_classic),
     "fast": Recipe(_MUON | {
         "model": "quicknet", "epochs": 1, "batch_size": 240, "lr": 0.15, "momentum": 0.75, "weight_decay": 0.03,
         "label_smoothing": 0.1, "subtract_mean": True, "pixel_scale": 3.25,
     }, 200),
     "best": Recipe(_MUON | {
         "model": "deepnet", "epochs": 18, "lr": 0.02, "weight_decay": 0.05, "label_smoothing": 0.2, "warp": 1.2,
-    }, 1000),
+    }, 1000, photos.for_best),
 }  # fmt: skip
 PATIENCE_STEPS = 400  # the plateau rule waits at least this long
 DECAY_STEPS = 1000  # a decaying rate takes at least this long to fall tenfold
-FEW_PHOTOS = 5000
 GAUSSIAN = {"subtract_mean": True, "pixel_scale": 255.0}  # what the paper's initialisation assumes
 
 
 def settings_for(chosen: dict[str, Any], data: Data | None = None) -> Settings:
     """The recipe's settings, overridden by the chosen ones. With the data, those that depend on it are filled in."""
     recipe = RECIPES.get(chosen.get("recipe", ""), RECIPES["classic"])
-    defaults = dict(recipe.settings)
+    defaults = recipe.settings | _for_pictures(recipe, chosen, data)
     if chosen.get("optimizer", defaults.get("optimizer")) != defaults.get("optimizer"):  # these were made for the other
         defaults = {name: value for name, value in defaults.items() if name not in ("lr", "weight_decay")}
-    if chosen.get("model") == "alexnet":
-        defaults |= _for_alexnet(chosen, data)
-    elif data is not None and recipe is RECIPES["classic"] and chosen.get("model") != CUSTOM:
-        defaults |= _for_few_photos(chosen, data)
     if chosen.get("recipe") == "best" and data is not None and _are_digits(data):
         defaults["strokes"] = 0.25
     if chosen.get("init") == "gaussian":
@@ -58,28 +59,16 @@ def settings_for(chosen: dict[str, Any], data: Data | None = None) -> Settings:
     return _without_unused(settings, chosen)
 
 
+def _for_pictures(recipe: Recipe, chosen: dict[str, Any], data: Data | None) -> dict[str, Any]:
+    if chosen.get("model") == "alexnet":
+        return photos.for_alexnet(chosen, data)
+    return {} if data is None else recipe.for_colour(chosen, data)
+
+
 def _are_digits(data: Data) -> bool:
     """Whether the data is made like MNIST, and has its classes."""
     style = style_of(data.train.images) if data.classes == tuple("0123456789") else None
     return style is not None and style.centre is not None and style.ground == 0
-
-
-def _for_alexnet(chosen: dict[str, Any], data: Data | None) -> dict[str, Any]:
-    """The paper's data pipeline. Its initialisation and rate need ImageNet's size; these learn a small folder too."""
-    size, is_colour = chosen.get("image_size") or 256, data is not None and data.shape[0] == 3
-    may_mirror = is_colour and data is not None and not all(map(str.isdigit, data.classes))
-    return {
-        "image_size": size, "crop": size * 227 // 256, "mirror": may_mirror, "ten_crop": may_mirror,
-        "color_noise": is_colour, "subtract_mean": True, "pixel_scale": 4.0, "init": "he", "patience": 5,
-    }  # fmt: skip
-
-
-def _for_few_photos(chosen: dict[str, Any], data: Data) -> dict[str, Any]:
-    """A network soon learns a few colour pictures by heart. Shifting them by a tenth of their side delays that."""
-    if len(data.shape) != 3 or data.shape[0] != 3 or len(data.train) > FEW_PHOTOS:
-        return {}
-    side = chosen.get("crop") or chosen.get("image_size") or min(data.shape[1:])
-    return {"subtract_mean": True, "pixel_scale": 4.0, "shift": side // 10}
 
 
 def _default_rate(settings: Settings) -> dict[str, Any]:
