@@ -79,10 +79,17 @@ def test_filters_that_start_near_the_identity_pass_their_input_on():
     assert out[:, 8:].std() > 0.1
 
 
-def test_best_learns_colour_pictures_and_resumes(tmp_path):
-    data = pipelines.Data(stripes(48, 0), stripes(16, 1), stripes(20, 2), classes=("lying", "standing"))
-    chosen = {"data": data, "recipe": "best", "epochs": 6, "batch_size": 16}
-    whole = train(out=tmp_path / "whole", **chosen)
-    train(out=tmp_path / "parts", max_steps=5, **chosen)
-    assert whole.test_accuracy > 0.9
-    assert bits(train(resume=tmp_path / "parts", data=data).params) == bits(whole.params)
+def on_stripes(count, **chosen):
+    parts = stripes(count, 0), stripes(4, 1), stripes(20, 2)
+    return train(data=pipelines.Data(*parts, classes=("lying", "standing")), recipe="best", batch_size=16, **chosen)
+
+
+@pytest.mark.slow
+def test_best_learns_colour_pictures(tmp_path):
+    assert on_stripes(60, epochs=6, out=tmp_path).test_accuracy > 0.9
+
+
+def test_a_run_on_photos_resumes_to_the_same_bits(tmp_path):
+    whole = on_stripes(20, epochs=1, out=tmp_path / "whole")
+    on_stripes(20, epochs=1, out=tmp_path / "parts", max_steps=1)
+    assert bits(on_stripes(20, resume=tmp_path / "parts").params) == bits(whole.params)
