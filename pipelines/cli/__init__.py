@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fnnet import DivergedError, InputError
 from pipelines.cli.parser import parser
 from pipelines.text import printable
 
@@ -16,6 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(parser().parse_args(arguments))
+    from fnnet import DivergedError, InputError  # --help does not wait for NumPy
+
     try:
         status = int(options.pop("command")(**options) or 0)
         sys.stdout.flush()

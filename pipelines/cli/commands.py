@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import pipelines
-from fnnet.core.checks import require
 from pipelines.text import as_argument, printable
 
 
@@ -74,6 +73,7 @@ def study(as_json: bool = False, **options: Any) -> None:
 
 def bench(as_json: bool = False, layers: bool = False, **options: Any) -> None:
     """Time fnnet beside PyTorch, JAX and ONNX Runtime, or time a model's layers."""
+    from fnnet.core.checks import require
     from pipelines.benchmarks import compare
     from pipelines.benchmarks import layers as per_layer
     from pipelines.runs.summary import model_for

@@ -1,23 +1,14 @@
 """The commands' flags. A flag that is not given is not passed on, so each default stands in one place."""
 
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
+from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction
 from collections.abc import Collection
-from dataclasses import Field, fields
-from typing import Any, NoReturn, get_args
+from typing import Any, NoReturn
 
-import fnnet
 from pipelines.cli import commands, data
-from pipelines.settings.group import CUSTOM, flag
-from pipelines.settings.whole import GROUP_OF, GROUPS
 from pipelines.text import printable
 
-HEADINGS = {
-    "course": "the run", "reading": "reading the data", "inputs": "augmentation and normalising",
-    "network": "the network", "objective": "the loss", "update": "the optimizer", "rates": "the schedule",
-}  # fmt: skip
-READING = [name for name, group in GROUP_OF.items() if group == "reading"]
-READING_FOR_A_RUN = [name for name in READING if name != "image_size"]  # a run has its own size
-SHAPING = ["recipe", "crop", *READING, *(name for name, group in GROUP_OF.items() if group == "network")]
+ALL = ("course", "reading", "inputs", "network", "objective", "update", "rates")
+SHAPING = ("recipe", "crop", "reading", "network")
 SHARED: dict[str, dict[str, Any]] = {
     "--data": {"metavar": "PATH", "help": "a file, a folder, an archive or a data set's name"},
     "--workers": {"type": int, "metavar": "N", "help": "cores to use; this never changes a result"},
@@ -26,33 +17,38 @@ SHARED: dict[str, dict[str, Any]] = {
 
 
 class _Parser(ArgumentParser):
+    """A command gets the flags of its settings only when it is chosen, because the settings load NumPy."""
+
+    settings: tuple[Collection[str], str] | None = None
+
+    def parse_known_args(self, *arguments: Any, **options: Any) -> Any:
+        if self.settings:
+            from pipelines.cli.flags import add_settings
+
+            add_settings(self, *self.settings)
+            self.settings = None
+        return super().parse_known_args(*arguments, **options)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {printable(message)} (see {self.prog} --help)\n")
 
 
-def _add_settings(command: ArgumentParser, names: Collection[str]) -> None:
-    """A flag for each of these settings, under its group's heading."""
-    for title, group in GROUPS.items():
-        if settings := [setting for setting in fields(group) if setting.name in names]:
-            section = command.add_argument_group(HEADINGS[title])
-            for setting in settings:
-                default = f" (classic: {setting.default})" if setting.default else ""
-                section.add_argument(flag(setting.name), help=setting.metadata["help"] + default, **_form(setting))
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
+        from fnnet import __version__
+
+        print(f"fnnet {__version__}")
+        parser.exit()
 
 
-def _form(setting: Field) -> dict[str, Any]:
-    kind: Any = next(iter(get_args(setting.type)), setting.type)
-    if choices := setting.metadata.get("choices"):
-        return {"choices": [choice for choice in choices if choice != CUSTOM]}
-    if kind is bool:
-        return {"action": BooleanOptionalAction}
-    return {"type": kind, "metavar": setting.metadata.get("metavar") or {int: "N", float: "X", str: "NAME"}[kind]}
+def _add_settings(command: Any, names: Collection[str], without: str = "") -> None:
+    command.settings = names, without
 
 
 def parser() -> ArgumentParser:
     """The parser of all commands. It sets `command` to the function to call with the other values."""
     root = _Parser(prog="fnnet", description="Convolutional networks from scratch in NumPy.")
-    root.add_argument("--version", action="version", version=f"fnnet {fnnet.__version__}")
+    root.add_argument("--version", action=_Version, nargs=0, default=SUPPRESS, help="show the version and exit")
     subparsers = root.add_subparsers(required=True, metavar="COMMAND")
 
     def add(name: str, *shared: str, usage: str | None = None) -> ArgumentParser:
@@ -70,21 +66,21 @@ def parser() -> ArgumentParser:
     train.add_argument("--resume", metavar="RUN", help="go on with a saved run")
     train.add_argument("--max-steps", type=int, metavar="N", help="stop after N more steps, save and evaluate")
     train.add_argument("--report", action=BooleanOptionalAction, help="write report.html (default: unless fast)")
-    _add_settings(train, GROUP_OF)
+    _add_settings(train, ALL)
 
     evaluate = add("evaluate", *SHARED)
     evaluate.add_argument("runs", nargs="+", metavar="RUN", help="several runs make an ensemble")
     evaluate.add_argument("--ten-crop", action=BooleanOptionalAction, help="average five crops and their mirrors")
-    _add_settings(evaluate, READING_FOR_A_RUN)
+    _add_settings(evaluate, ["reading"], without="image_size")
 
     predict = add("predict", "--workers", "--json")
     predict.add_argument("run", metavar="RUN", help="more run folders after it make an ensemble")
     predict.add_argument("inputs", nargs="+", metavar="INPUT", help="pictures, folders of them, or data files")
     predict.add_argument("--kaggle", "--csv", metavar="FILE", help="also write an ImageId,Label CSV")
     predict.add_argument("--save-inputs", metavar="FOLDER", help="save what the network saw, as PNG")
-    _add_settings(predict, READING_FOR_A_RUN)
+    _add_settings(predict, ["reading"], without="image_size")
 
-    data.add_command(subparsers)
+    _add_settings(data.add_command(subparsers), ["reading"])
 
     export = add("export")
     export.add_argument("run", metavar="RUN")
@@ -92,7 +88,7 @@ def parser() -> ArgumentParser:
 
     report = add("report", "--data")
     report.add_argument("run", metavar="RUN")
-    _add_settings(report, READING_FOR_A_RUN)
+    _add_settings(report, ["reading"], without="image_size")
 
     summary = add("summary", "--data")
     summary.add_argument("run", nargs="?", metavar="RUN", help="a saved run, instead of the flags")
@@ -103,7 +99,7 @@ def parser() -> ArgumentParser:
     study.add_argument("--out", metavar="DIR", help="default: studies/NAME")
     study.add_argument("--quick", action="store_true", help="a small form that takes a minute or two")
     study.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
-    _add_settings(study, READING)
+    _add_settings(study, ["reading"])
 
     bench = add("bench", "--json")
     bench.add_argument("cases", nargs="*", metavar="CASE", help="the cases to time (default: all but the largest)")

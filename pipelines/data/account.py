@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from fnnet import InputError
 from pipelines.data.names import counted, listed
 from pipelines.data.reading import Reading
-from pipelines.data.sources import Entry, Route
+
+if TYPE_CHECKING:  # the embedded MNIST is read without the libraries for archives
+    from pipelines.data.sources import Entry
 
 
 @dataclass
@@ -33,7 +36,7 @@ class Account:
         if text not in self.notes:
             self.notes.append(text)
 
-    def leave_out(self, files: Sequence[Entry], why: str) -> None:
+    def leave_out(self, files: Sequence["Entry"], why: str) -> None:
         """Notes files that are not read."""
         if files:
             self.note(f"left out {counted(len(files), 'file')} ({why}): {some(files)}")
@@ -49,7 +52,7 @@ class Account:
         return any(_matches(route, pattern) for pattern in self.patterns)
 
 
-def _matches(route: Route, pattern: list[str]) -> bool:
+def _matches(route: Sequence[str], pattern: list[str]) -> bool:
     """The pattern may begin at any depth, unless it begins with "./"."""
     starts, pattern = ([0], pattern[1:]) if pattern[0] == "." else (list(range(len(route))), pattern)
     return any(
@@ -64,6 +67,6 @@ def is_real_share(count: int, total: int) -> bool:
     return count > max(3, total / 20) or count > max(1, total / 4)
 
 
-def some(files: Sequence[Entry], most: int = 3) -> str:
+def some(files: Sequence["Entry"], most: int = 3) -> str:
     """The names of the first files."""
     return listed(("/".join(file.route) for file in files), most)

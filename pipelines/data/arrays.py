@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from fnnet.core.checks import require
 from fnnet.core.shapes import Array
 from pipelines.data.account import Account
 from pipelines.data.pixels import on_one_scale
+
+Prepare = Callable[[Any], Array]  # from an upright PIL picture to (C, H, W) pixels
 
 
 class Samples(NamedTuple):

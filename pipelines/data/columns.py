@@ -8,12 +8,14 @@ import numpy as np
 from fnnet import InputError
 from fnnet.core.shapes import Array
 from pipelines.data.account import Account
-from pipelines.data.names import listed, part_of, words
+from pipelines.data.names import listed, part_of, subject, words
 
 LABELS = {"label", "labels", "class", "target", "y", "digit", "category", "character"}
 IDS = {"id", "imageid", "imgid", "rowid", "sampleid", "filename", "file", "path", "filepath", "index"}
 ROW_NUMBERS = {"", "unnamed0", "indexlevel0"}
 SPLITS = {"split", "subset", "partition", "usage"}
+ASIDES = {"fold", "kfold", "width", "height", "remark", "remarks", "comment", "comments", "notes"}  # never labels
+MISSING = {"NA", "N/A", "n/a", "#N/A", "nan", "NaN", "null", "NULL"}  # how programs write an empty cell
 TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -39,10 +41,14 @@ def label_among(header: Sequence[str], others: Sequence[int], account: Account) 
     if account.reading.label_column:
         return chosen(header, account.reading.label_column)
     named = [index for index, name in enumerate(header) if plain(name) in LABELS and not account.skips(name)]
-    found = named or [index for index in others if plain(header[index]) not in IDS | ROW_NUMBERS]
+    if "x" in (plain(header[index]) for index in others):  # then y is a coordinate
+        named = [index for index in named if plain(header[index]) != "y"]
+    found = named or [index for index in others if plain(header[index]) not in IDS | ROW_NUMBERS | ASIDES]
     if len(found) > 1:
         choices = listed((header[index] or index + 1 for index in found), 12)
         raise InputError(f"it is ambiguous which column is the label; choose with --label-column from: {choices}")
+    if found and not named and not header[found[0]].isdigit():
+        account.note(f"the labels are in the column {header[found[0]]}")
     return found[0] if found else None
 
 
@@ -57,7 +63,8 @@ def names_parts(name: str, cells: Iterable[object]) -> bool:
     values = {str(cell).strip().lower() for cell in cells}
     if plain(name) in LABELS | IDS or not values:
         return False
-    is_yes_or_no = part_of(name) != "all" and len(words(name)) <= 2 and values <= TRUTH.keys()  # as is_valid
+    is_short = len(words(name)) <= 2 or subject(name) == "is"  # as is_valid or is_training_image
+    is_yes_or_no = part_of(name) != "all" and is_short and values <= TRUTH.keys()
     return (
         plain(name) in SPLITS
         or is_yes_or_no
@@ -93,7 +100,8 @@ def labels_from(cells: Sequence[str], places: Sequence[str]) -> Array:
     """Whole numbers if nearly all cells are numbers, and else names. `places` say where each cell is, for messages."""
     names = [" ".join(cell.strip().strip('"').split()) for cell in cells]
     numbers = [number_in(name) for name in names]
-    mostly_numbers = sum(number is not None for number in numbers) > 0.9 * len(names)
+    texts = [name for name, number in zip(names, numbers, strict=True) if number is None]
+    mostly_numbers = len(texts) < 0.1 * len(names) or (bool(names) and set(texts) <= MISSING | {"?"})
     for place, name, number in zip(places, names, numbers, strict=True):
         is_whole = number is not None and number.is_integer() and abs(number) < 2**53
         if not name or (mostly_numbers and not is_whole):

@@ -8,11 +8,15 @@ from toolz import groupby, valmap
 
 from fnnet.core.checks import require
 from pipelines.data.account import Account, is_real_share, some
-from pipelines.data.names import FILLERS, PARTS, counted, listed, loosely, part_of, subject
+from pipelines.data.names import FILLERS, PARTS, counted, listed, loosely, part_of, subject, words
 from pipelines.data.sources import Entry, Route
 
 Folders = dict[Route, Route]  # from each folder that holds pictures to the steps of its route that still matter
 OUTSIDE = "outside"  # the part of a folder that stands beside the parts
+NO_CLASSES = {
+    "test", "testing", "val", "validation", "pred", "predict", "to predict", "predictions",
+    "unlabeled", "unlabelled", "unsorted", "unclassified",
+}  # fmt: skip
 
 
 class Item(NamedTuple):
@@ -34,6 +38,8 @@ def sorted_out(files: list[Entry], account: Account) -> list[Item]:
     classes = {loosely(name) for name in labels.values() if name}
     if len(classes) == 1 and (main != "all" or classes <= PARTS.keys() | FILLERS - {"x", "y"}):  # as in train/images
         labels, classes = {}, set()
+    if len(classes) > 1 and not (account.reading.label_level or account.reading.label_column):
+        _doubt_classes(parts[main], account)
     for part in parts.keys() - {main, OUTSIDE}:
         labels |= _matched(parts[part], classes, level) if account.is_strict else _names_at(parts[part], 0)
     part_by_folder = {folder: part for part, own in parts.items() for folder in own}
@@ -56,7 +62,7 @@ def _parts(folders: Folders, account: Account) -> dict[str, Folders]:
     levels = range(max(map(len, folders.values())))
     level = next((level for level in levels if _names_parts(folders, level, account)), None)
     if level is None:
-        return {"all": folders}
+        return _held_apart(folders) if account.is_strict and not account.reading.label_level else {"all": folders}
     names = _names_at(folders, level)
     for_training = {name for name in names.values() if name and part_of(name) == "train"}
     has_class_in_name = len(for_training) > 1 and level == levels[-1] == 0  # as in cat_train and dog_train
@@ -76,6 +82,28 @@ def _parts(folders: Folders, account: Account) -> dict[str, Folders]:
         if part != "all" and len(own_names) > 1 and not has_class_in_name:
             account.note(f"the folders {listed(own_names)} all count as the {part} part")
     return parts
+
+
+def _held_apart(folders: Folders) -> dict[str, Folders]:
+    """Without a folder for training, test/cat or cat/test is still a part if there is a cat folder outside it."""
+    parts: dict[str, Folders] = {}
+    for folder, steps in folders.items():
+        step = next((step for step in steps if part_of(step) in ("test", "validation") and not subject(step)), "")
+        parts.setdefault(part_of(step), {})[folder] = tuple(other for other in steps if other != step)
+    tops = {part: {loosely(steps[0]) for steps in own.values() if steps} for part, own in parts.items()}
+    return parts if all(len(own & tops.get("all", set())) > 1 for own in tops.values()) else {"all": folders}
+
+
+def _doubt_classes(folders: Folders, account: Account) -> None:
+    """Stops at a folder beside the classes that holds them again, or whose name says that it is no class."""
+    for name, own in groupby(0, filter(None, folders.values())).items():
+        inner = {step for steps in own for step in steps[1:]} - {name}
+        again = sorted(inner & {steps[0] for steps in folders.values() if steps}) if inner else []
+        if len(again) > 1 or " ".join(word for word in words(name) if word not in FILLERS) in NO_CLASSES:
+            why = f"holds the classes again ({listed(again)})" if len(again) > 1 else "is not named like a class"
+            account.doubt(
+                f'the folder {name} {why}; leave it out with --skip "{name}", or pass --label-level 1 if it is a class'
+            )
 
 
 def _without_part(name: str) -> str:

@@ -12,9 +12,9 @@ from toolz import groupby, valmap
 
 from fnnet import InputError
 from fnnet.core.shapes import Array, Shape
-from pipelines.data import cifar, columns, idx, named, npz, table
+from pipelines.data import cifar, columns, idx, named, narrow_tables, npz, table
 from pipelines.data.account import Account, some
-from pipelines.data.arrays import Contents, Samples, arranged, joined, same_count
+from pipelines.data.arrays import Contents, Prepare, Samples, arranged, joined, same_count
 from pipelines.data.folders import Item
 from pipelines.data.kinds import format_of, kinds_of
 from pipelines.data.names import counted, part_of
@@ -36,7 +36,6 @@ from pipelines.files import PathLike
 
 __all__ = ["Contents", "format_of", "read"]
 
-Prepare = Callable[[Any], Array]
 TITLES = {"idx": "IDX", "csv": "CSV", "npz": "NumPy", "mat": "MATLAB", "parquet": "parquet", "cifar": "CIFAR"}
 
 
@@ -102,7 +101,7 @@ def _tables(kinds: dict[str, list[Entry]], account: Account) -> dict[Entry, list
     tables = {}
     for file in kinds.get("table", ()) if "pictures" in kinds and account.is_strict else ():
         with suppress(*[InputError] * (file.suffix not in (".csv", ".tsv"))):
-            tables[file] = table.cells(file)
+            tables[file] = narrow_tables.cells(file)
     return tables
 
 
@@ -175,9 +174,9 @@ def _read_csv(chosen: Plan, account: Account) -> Contents:
     label_files = {part_of("/".join(file.route)): file for file in chosen.tables}
     pieces: dict[str, list[Samples]] = {}
     for part, file in files.items():
-        for name, own in table.read(file, part, account).items():
+        for name, own in table.read(file, part, account, numbered=part in label_files).items():
             if own.labels is None and name in label_files:
-                own = own._replace(labels=table.labels_in(label_files[name], len(own.images)))
+                own = own._replace(labels=narrow_tables.labels_in(label_files[name], own, account))
             pieces.setdefault(name, []).append(own)
     return idx.as_emnist(valmap(joined, pieces), set_name(chosen.items[0].file))
 

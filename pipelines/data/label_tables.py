@@ -161,9 +161,10 @@ def _labels(table: Table, classes: set[str], account: Account) -> list[str | Non
     at = known[0] if len(known) == 1 else columns.label_among(header, known or others, account) if others else None
     if at is None:
         return [None] * len(table.rows)
-    filled = [row for row in table.rows if row[at]]
+    empty = {"", *columns.MISSING}
+    filled = [row for row in table.rows if row[at] not in empty]
     labels = iter(columns.labels_from([row[at] for row in filled], [f"the row {listed(row, 3)}" for row in filled]))
-    return [str(next(labels)) if row[at] else None for row in table.rows]
+    return [None if row[at] in empty else str(next(labels)) for row in table.rows]
 
 
 def _tidy(cell: str) -> str:

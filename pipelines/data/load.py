@@ -11,13 +11,14 @@ import numpy as np
 from fnnet import Dataset
 from fnnet.core.checks import checked, require
 from fnnet.core.shapes import Shape, arrays, shape_of
-from pipelines.data import formats, named, splitting
+from fnnet.execution.threads import parallel_map
+from pipelines.data import named, splitting
 from pipelines.data.account import Account
+from pipelines.data.arrays import Contents, Prepare
 from pipelines.data.classes import as_value, class_indices, classes_of
 from pipelines.data.named import MNIST
 from pipelines.data.names import listed
 from pipelines.data.reading import Reading
-from pipelines.data.sources import blame
 from pipelines.files import PathLike
 from pipelines.text import printable
 
@@ -56,14 +57,18 @@ class Origin(NamedTuple):
         return cls(path, seed, Reading(**choices), rule, deep_range)
 
     def load(
-        self, path: PathLike | None = None, *, shape: Shape | None = None, prepare: formats.Prepare | None = None
+        self, path: PathLike | None = None, *, shape: Shape | None = None, prepare: Prepare | None = None
     ) -> "Data":
         """The data, from where it was or else from `path`. `shape` and `prepare` are those of `formats.read`."""
         source = self.path or "mnist" if path is None else named.source_of(path)
+        if source == "mnist" and self.reading == Reading():
+            return assemble(named.embedded(), self._replace(path=None))
+        from pipelines.data import formats, sources
+
         where = None if source == "mnist" else source if source in named.SETS else str(Path(source).absolute())
         account = Account(self.reading, self.rule > 1)
         contents, plan = formats.read_source(source, account, shape, prepare)
-        with blame(source):
+        with sources.blame(source):
             for name, kinds in APPLIES_TO.items():
                 is_idle = getattr(self.reading, name) and plan.format not in kinds
                 require(not is_idle, f"--{name.replace('_', '-')} does not apply to this kind of data")
@@ -128,7 +133,7 @@ class Data:
 
     def fingerprint(self) -> dict[str, str]:
         """A hash of each part's images and labels, in their order."""
-        return {name: fingerprint(part) for name, part in self.parts.items()}
+        return dict(zip(self.parts, parallel_map(fingerprint, list(self.parts.values())), strict=True))
 
 
 def size(shape: tuple) -> str:
@@ -159,7 +164,7 @@ def load_data(path: PathLike | None = None, *, seed: int = 0, **choices: Any) ->
     return Origin(None, seed, Reading(**choices)).load(path)
 
 
-def assemble(contents: formats.Contents, origin: Origin) -> Data:
+def assemble(contents: Contents, origin: Origin) -> Data:
     """Names the classes, and draws the parts that are missing."""
     account = Account(origin.reading, origin.rule > 1, list(contents.notes))
     labelled = {name: (images, labels) for name, (images, labels, _) in contents.parts.items() if labels is not None}
@@ -175,6 +180,11 @@ def assemble(contents: formats.Contents, origin: Origin) -> Data:
     parts = {name: Dataset(x, class_indices(y, contents.classes, classes)) for name, (x, y) in labelled.items()}
     for name in (name for name, part in contents.parts.items() if part.labels is None):
         account.note(f"its {name} part has no labels and is left out ({len(contents.parts[name].images):,} images)")
+    if len(parts) == 1 and len(np.unique(parts["train"].labels)) == len(parts["train"]) >= 20:
+        account.doubt(
+            "each image has a label of its own, so these seem to be ids; "
+            "choose the labels with --label-column or --label-level"
+        )
     drawn = _drawn(parts, origin, account)
     for name, part in drawn.items():
         _check_classes(name, part, drawn["train"], classes, account, is_own=name in parts)
@@ -209,6 +219,8 @@ def _check_classes(
     name: str, part: Dataset, train: Dataset, classes: tuple[str, ...], account: Account, is_own: bool
 ) -> None:
     """A class without training images cannot be learned, so it may not decide a score."""
+    if is_own and name != "train" and len(part) >= 20 and np.ptp(part.labels) == 0:
+        account.note(f"all {name} images are of class {classes[part.labels[0]]}; are these labels only placeholders?")
     unseen = part.labels[~np.isin(part.labels, train.labels)]
     if len(unseen):
         names = listed(classes[label] for label in np.unique(unseen))

@@ -4,12 +4,18 @@ import hashlib
 import os
 import sys
 import tempfile
+import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from fnnet import InputError
+from fnnet.core.shapes import Array
+from fnnet.execution.threads import parallel_map
 from pipelines.data.account import Account
+from pipelines.data.arrays import Contents, Samples
 from pipelines.files import PathLike
 
 MNIST = Path(__file__).parent / "mnist"
@@ -60,6 +66,21 @@ SETS = {
         "https://www.cs.toronto.edu/~kriz", {"cifar-100-binary.tar.gz": "03b5dce01913d631647c71ecec9e9cb8"}
     ),
 }
+
+
+def embedded() -> Contents:
+    """The MNIST that comes with fnnet. Its files are known, so they need no plan, and are unpacked side by side."""
+
+    def read(name: str) -> Array:
+        packed = (MNIST / f"{name}-ubyte.gz").read_bytes()
+        content = zlib.decompress(packed, 31, int.from_bytes(packed[-4:], "little"))  # gzip ends with its size
+        if "labels" in name:
+            return np.frombuffer(content, np.uint8, offset=8).astype(np.int64)
+        return np.frombuffer(content, np.uint8, offset=16).reshape(-1, 1, 28, 28)
+
+    names = [f"{part}-{kind}" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
+    arrays = parallel_map(read, names)
+    return Contents({"train": Samples(*arrays[:2]), "test": Samples(*arrays[2:])})
 
 
 def source_of(path: PathLike) -> str:

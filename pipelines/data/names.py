@@ -32,8 +32,9 @@ def subject(name: str) -> str:
 
 
 def loosely(name: str) -> str:
-    """The same text for names that differ only in case, Unicode form, outer spaces or leading zeros."""
-    name = unicodedata.normalize("NFC", printable(name)).strip().casefold()
+    """The same text for names that differ only in case, Unicode form, outer spaces, leading zeros or a full stop."""
+    name = unicodedata.normalize("NFKC" if len(name) > 1 else "NFC", printable(name)).strip().casefold()
+    name = name.rstrip(".") or name
     return (name.lstrip("0") or "0") if name.isdigit() else name
 
 

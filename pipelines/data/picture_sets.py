@@ -162,11 +162,13 @@ def _decoded(
     least, jpegs = PREPARED_SIDE if prepare else 2 * max(shape), dict[bytes, Header]()
 
     def fill(index: int) -> Header:
-        image, header = _picture(files[index], least, jpegs)
+        image, header = _picture(files[index], least, jpegs, account.is_strict)
         if pictures.is_deep(image) and (prepare or not is_fine):
             image = pictures.in_bytes(image, limits)
         if prepare:
             with blame(files[index].label):
+                if account.reading.pixel_range and not has_deep:
+                    image = pictures.on_range(image, pixels.parsed(account.reading.pixel_range))
                 prepared[index] = prepare(image)
                 within_limit(len(files) * prepared[index].nbytes)
         elif is_fine:
@@ -180,7 +182,7 @@ def _decoded(
     return np.stack([prepared[index] for index in range(len(files))]) if prepare else images, headers
 
 
-def _picture(file: Entry, least: int, jpegs: dict[bytes, Header]) -> tuple[Image.Image, Header]:
+def _picture(file: Entry, least: int, jpegs: dict[bytes, Header], is_strict: bool) -> tuple[Image.Image, Header]:
     """`jpegs` remembers the start of each plain JPEG, up to the end of the size and channels in its frame header."""
     start = b""
     if file.size < SMALL_FILE and file.suffix in (".jpg", ".jpeg"):
@@ -190,6 +192,8 @@ def _picture(file: Entry, least: int, jpegs: dict[bytes, Header]) -> tuple[Image
             if header := jpegs.get(start):
                 return Image.frombytes(header.mode, header.size[::-1], content, "jpeg", header.mode, ""), header
     with pictures.opened(file) as stored:
+        if is_strict:
+            pictures.refuse_pages(stored)
         header, segments = _header_of(stored), getattr(stored, "applist", [("none", b"")])
         is_plain = all(name == "APP0" for name, _ in segments) and header.mode in ("L", "RGB")
         if is_plain and min(header.size) < 2 * least and start[-5:-1] == np.array(header.size, ">u2").tobytes():

@@ -12,7 +12,7 @@ from fnnet import InputError
 from fnnet.core.checks import require
 from fnnet.core.shapes import Array, Shape
 from pipelines.data.kinds import is_picture
-from pipelines.data.pixels import Range, usual_range
+from pipelines.data.pixels import Range, refuse_outside, usual_range
 from pipelines.data.sources import Entry
 from pipelines.extras import need
 
@@ -81,15 +81,38 @@ def in_bytes(image: Image.Image, limits: Range) -> Image.Image:
     return Image.fromarray((values * 255).clip(0, 255).round().astype(np.uint8))
 
 
-def read(entry: Entry, least: int, limits: Range | None = None) -> Image.Image:
+def on_range(image: Image.Image, limits: Range) -> Image.Image:
+    """As bytes, with these values as black and white. A picture that lies far outside them is refused."""
+    shown = image.convert("RGB") if image.mode == "RGBA" else image
+    refuse_outside([np.asarray(shown)[None]], limits)
+    scaled = in_bytes(shown, limits)
+    if image.mode == "RGBA":
+        scaled.putalpha(image.getchannel("A"))
+    return scaled
+
+
+def refuse_pages(stored: Image.Image) -> None:
+    """A TIFF may hold many pictures. Its further pages count unless they are previews, which are much smaller."""
+    if stored.format == "TIFF" and getattr(stored, "is_animated", False):
+        width = stored.width
+        stored.seek(1)
+        require(stored.width < 0.6 * width, "it has several pages; save each as a picture of its own")
+        stored.seek(0)
+
+
+def read(entry: Entry, least: int, limits: Range | None = None, is_fixed: bool = False) -> Image.Image:
     """The picture upright, as L, RGB or RGBA. A large JPEG is decoded at a smaller size, but not below `least`.
 
-    `limits` are the values of black and white in a deep picture. If they do not fit it, its own values decide.
+    `limits` are the values of black and white. Unless they are fixed, a picture that they do not fit keeps its own.
     """
     with opened(entry) as stored:
+        refuse_pages(stored)
         image = upright(stored, least)
+        if limits and is_fixed:
+            return on_range(image, limits)
         if not is_deep(image):
-            return image
+            is_dim = limits and limits[0] >= 0 and 1 < limits[1] < 255 and np.max(image.convert("RGB")) <= limits[1]  # type: ignore[call-overload]
+            return on_range(image, limits) if limits and is_dim else image
         low, high = float(np.min(image)), float(np.max(image))  # type: ignore[call-overload]
         if limits and not (limits[1] - limits[0]) / 256 < high - limits[0] < 1.2 * (limits[1] - limits[0]):
             limits = None

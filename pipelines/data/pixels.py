@@ -53,6 +53,11 @@ def on_one_scale(parts: Sequence[Array], account: Account) -> list[Array]:
         black, white = parsed(account.reading.pixel_range)
         refuse_outside(parts, (black, white))
         return [scaled(images, black, white) for images in parts]
+    if low < -1 and all(x.dtype == np.int8 and np.isin(x[:200], (0, -1)).mean() > 0.25 for x in parts):
+        account.doubt(
+            "its pixels are signed bytes on a ground of 0, so 128-255 may have wrapped round to below 0; "
+            "save them as uint8, or pass --pixel-range=-128:127 if 0 is grey"
+        )
     if low >= 0 and (1.2 < high <= 64 or high == 100):  # as scikit-learn's digits, or percentages
         account.doubt(unclear(low, high))
     if all(_is_plain(images, *span) for images, span in zip(parts, spans, strict=True)):

@@ -12,7 +12,7 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -26,6 +26,9 @@ from pipelines.text import printable
 LIMIT = 4 << 30  # unpacked bytes
 MOST_FILES = 2_000_000
 ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+CLUTTER = {"__MACOSX", "lost+found", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "@Recycle", "#recycle"}
+SAVED_NAME = re.compile(r"\d+-.*\.png")
+SAVED_INPUT = "fnnet predict"  # the software that the pictures of --save-inputs name
 Route = tuple[str, ...]
 
 
@@ -85,12 +88,12 @@ def within_limit(size: int) -> None:
         raise InputError(f"it would unpack to {size / 2**30:,.1f} GiB, and the limit is {LIMIT >> 30} GiB")
 
 
-def _chunks(stream: Any, packed_size: int) -> Iterator[bytes]:
-    """The content of a compressed stream. This gives up early on what unpacks as no real data does."""
+def _chunks(stream: Any, packed: Any) -> Iterator[bytes]:
+    """The content of `stream`, which unpacks `packed`. This gives up early on what unpacks as no real data does."""
     size = 0
     while chunk := stream.read(1 << 22):
         within_limit(size := size + len(chunk))
-        if size > max(1 << 28, 100 * packed_size):
+        if size > max(1 << 28, 100 * packed.tell()):
             raise InputError("it unpacks to over 256 MiB and over 100 times its size, which is past the limit")
         yield chunk
 
@@ -98,7 +101,7 @@ def _chunks(stream: Any, packed_size: int) -> Iterator[bytes]:
 def unpacked_size(entry: Entry) -> int:
     """Counts the bytes without keeping them."""
     with entry.open() as stream:
-        return sum(map(len, _chunks(stream, entry.size))) if isinstance(stream, gzip.GzipFile) else entry.size
+        return sum(map(len, _chunks(stream, stream.fileobj))) if isinstance(stream, gzip.GzipFile) else entry.size
 
 
 def file_entry(path: Path) -> Entry:
@@ -107,7 +110,7 @@ def file_entry(path: Path) -> Entry:
 
 
 def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "lost+found", "$RECYCLE.BIN", "System Volume Information")
+    return name.startswith(".") or name in CLUTTER
 
 
 def _in_folder(folder: str, route: Route, above: frozenset[str]) -> Iterator[Entry]:
@@ -170,8 +173,12 @@ def _seekable_tar(stream: Any, size: int, stack: ExitStack) -> Any:
     unpackers: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
     for unpacker in (unpacker for magic, unpacker in unpackers.items() if start.startswith(magic)):
         within_limit(size)
-        packed, stream = unpacker(stream), stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        stream.writelines(_chunks(packed, size))
+        chunks, stream = _chunks(unpacker(stream), stream), stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        stream.write(first := next(chunks, b""))
+        with suppress(tarfile.TarError):  # the first headers may already show that it is too large
+            for info in tarfile.TarFile(fileobj=io.BytesIO(first)):
+                within_limit(info.offset_data + info.size * (not info.issparse()))
+        stream.writelines(chunks)
         stream.seek(0)
     return stream
 
@@ -192,7 +199,7 @@ def _few_enough(count: int) -> None:
 
 
 def in_order(listing: Iterable[Entry]) -> list[Entry]:
-    """Sorted by name, and without the folders of runs and studies, which are never data."""
+    """Sorted by name, and without the folders of runs, studies and saved inputs, which are never data."""
     files = list(islice(listing, MOST_FILES + 1))
     _few_enough(len(files))
     records = {file.route[:-1] for file in files if file.route[-1] == "run.json"}
@@ -201,7 +208,16 @@ def in_order(listing: Iterable[Entry]) -> list[Entry]:
     studies = {route[:-2] for route in trials if re.fullmatch(r"[0-9a-f]{16,}\.json", route[-1])}
     if ours := records & weights | studies:
         files = [file for file in files if not any(file.route[:depth] in ours for depth in range(len(file.route)))]
-    return sorted(files, key=lambda file: file.route)
+    numbered = [file for file in files if len(file.route) > 1 and SAVED_NAME.fullmatch(file.route[-1])]
+    suspects = {folder for folder, file in {own.route[:-1]: own for own in numbered}.items() if _is_saved_input(file)}
+    saved = {file for file in numbered if file.route[:-1] in suspects and _is_saved_input(file)}
+    return sorted((file for file in files if file not in saved), key=lambda file: file.route)
+
+
+def _is_saved_input(file: Entry) -> bool:
+    with suppress(InputError), file.open() as stream:
+        return f"Software\0{SAVED_INPUT}".encode() in stream.read(100)
+    return False
 
 
 @contextmanager

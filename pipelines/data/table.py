@@ -1,7 +1,7 @@
 """CSV files with an image on each row, as programs and spreadsheets save them."""
 
 import io
-import json
+import re
 import warnings
 from dataclasses import replace
 from itertools import groupby
@@ -10,31 +10,39 @@ from typing import Any
 import numpy as np
 
 from fnnet import InputError
-from fnnet.core.checks import require
 from fnnet.core.shapes import Array
 from pipelines.data import columns
 from pipelines.data.account import Account
 from pipelines.data.arrays import Samples, arranged, divided
 from pipelines.data.columns import number_in
-from pipelines.data.sources import Entry, blame, unpacked_size, within_limit
+from pipelines.data.sources import Entry, unpacked_size, within_limit
 from pipelines.data.table_layout import SAMPLE, Layout, cells_of, layout_of, separator_of
 
 LONGEST_LINE = 1 << 22
+PIXEL = re.compile(r"[^\s,\[\]]+")  # in a cell that holds many
 Line = tuple[int, str]
 
 
-def read(entry: Entry, part: str, account: Account) -> dict[str, Samples]:
-    """The rows as the part `part`, or as the parts that a column names. Their pixels keep the stored values."""
+def read(entry: Entry, part: str, account: Account, numbered: bool = False) -> dict[str, Samples]:
+    """The rows as the part `part`, or as the parts that a column names. Their pixels keep the stored values.
+
+    With `numbered`, a column of row numbers stands in for missing ids.
+    """
     size = unpacked_size(entry)
     with entry.open() as stream:
         within_limit(size)
-        lines = _lines(stream)
+        lines = _spread(lines_of(stream))
         separator = separator_of([text for _, text in lines[:SAMPLE]])
         padding = f" {separator or ''}"  # what spreadsheets fill short and empty rows with
         lines = [(number, kept) for number, text in lines if (kept := text.rstrip(padding)).strip('",; \t')]
         layout = layout_of([text for _, text in lines[:SAMPLE]], separator, account)
         lines = lines[layout.first_row :]
+        if numbered and "id" not in layout.roles and layout.header and _is_row_number(layout):
+            layout = layout._replace(roles=["id", *layout.roles[1:]])
         pixels, others = _parse(lines, layout, separator)
+        if _ends_with_sums(lines, pixels):
+            account.note(f"left out line {lines.pop()[0]} of {entry.route[-1]}, which holds the sums of the columns")
+            pixels, others = pixels[:-1], {role: column[:-1] for role, column in others.items()}
         is_open = not (layout.header or account.reading.label_column) and "label" in others
         if (
             is_open
@@ -42,7 +50,7 @@ def read(entry: Entry, part: str, account: Account) -> dict[str, Samples]:
             and _is_label_last(others["label"], pixels)
         ):
             account.note("the labels are in the last column")
-            return read(entry, part, replace(account, reading=replace(account.reading, label_column="last")))
+            return read(entry, part, replace(account, reading=replace(account.reading, label_column="last")), numbered)
         name = layout.header[layout.roles.index("part")] if "part" in others else ""
         parts = columns.parts_in(name, others["part"], account) if name else None
         ids = np.array([cell.strip('" ') for cell in others["id"]]) if "id" in others else None
@@ -62,27 +70,37 @@ def as_images(pixels: Array, layout: Layout) -> Array:
     return rows.reshape(-1, *layout.shape) if layout.shape else rows
 
 
-def cells(entry: Entry) -> list[list[str]]:
-    """The rows of a narrow table, such as one of labels. JSON lines get their keys as a header."""
-    within_limit(unpacked_size(entry))
-    with entry.open() as stream:
-        lines = [text for _, text in _lines(stream) if not text.lower().startswith("sep=")]
-        if entry.suffix == ".jsonl":
-            rows = [row for row in map(json.loads, lines) if isinstance(row, dict)]
-            return [list(rows[0]), *([str(row.get(key, "")) for key in rows[0]] for row in rows)] if rows else []
-        separator = separator_of(lines[:SAMPLE], 1)
-        is_one_column = separator is None and entry.suffix == ".csv" and len((lines or [""])[0].split()) == 1
-        return [row for line in lines if any(row := cells_of(line, "," if is_one_column else separator))]
+def _spread(lines: list[Line]) -> list[Line]:
+    """Where one cell holds all of an image's pixels, as in FER-2013, each pixel gets a column of its own."""
+    separator = separator_of([text for _, text in lines[:1]], 1)
+    if not separator or len(lines) < 2 or len(header := cells_of(lines[0][1], separator)) > 20:
+        return lines
+    first = [PIXEL.findall(cell) for cell in cells_of(lines[1][1], separator)]
+    at = max(range(len(first)), key=lambda index: len(first[index]))
+    if len(first) != len(header) or len(first[at]) < 25 or None in map(number_in, first[at]):
+        return lines
+
+    def spread(text: str) -> str:
+        cells = cells_of(text, separator)
+        return "\t".join([*cells[:at], *PIXEL.findall("".join(cells[at : at + 1])), *cells[at + 1 :]])
+
+    if len(PIXEL.findall(header[at])) == len(first[at]):  # there is no header
+        return [(number, spread(text)) for number, text in lines]
+    header[at : at + 1] = (f"pixel{index}" for index in range(len(first[at])))
+    return [(lines[0][0], "\t".join(header)), *((number, spread(text)) for number, text in lines[1:])]
 
 
-def labels_in(entry: Entry, count: int) -> Array:
-    """The labels in a file of their own: its last column, below a header if it has one row too many."""
-    rows = cells(entry)
-    rows = rows[1:] if len(rows) == count + 1 else rows
-    require(len(rows) == count, f"{entry.label}: there are {count:,} images but {len(rows):,} labels")
-    require(max(map(len, rows)) <= 2, f"{entry.label}: expected one label on each line")
-    with blame(entry.label):
-        return columns.labels_from([row[-1] for row in rows], [f"row {n + 1}" for n in range(count)])
+def _is_row_number(layout: Layout) -> bool:
+    return layout.roles[0] == "skip" and columns.plain(layout.header[0]) in columns.ROW_NUMBERS
+
+
+def _ends_with_sums(lines: list[Line], pixels: Array) -> bool:
+    """Whether the last row is the total that a spreadsheet adds."""
+    last = pixels[-1]
+    may_be = (
+        len(lines) > 3 and pixels.dtype.kind == "f" and last.any() and np.allclose(last[0], pixels[:-1, 0].sum(), 1e-3)
+    )
+    return bool(may_be and np.allclose(last, pixels[:-1].sum(axis=0, dtype=float), 1e-3))
 
 
 def _part_labels(cells: Any, lines: Array) -> Array | None:
@@ -94,7 +112,8 @@ def _part_labels(cells: Any, lines: Array) -> Array | None:
     )
 
 
-def _lines(stream: Any) -> list[Line]:
+def lines_of(stream: Any) -> list[Line]:
+    """The lines that are not empty, with their numbers."""
     text, lines = io.TextIOWrapper(stream, encoding="utf-8-sig"), []
     try:
         for number, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), 1):

@@ -55,6 +55,9 @@ def layout_of(lines: list[str], separator: str | None, account: Account) -> Layo
     """`lines` are the first that are not empty."""
     rows = [cells_of(line, separator) for line in lines]
     first, header = _first_row(rows)
+    if not header and len(rows) > first + 1 and _is_renamed(rows[first]) and account.is_strict:
+        account.note("left out the first row, which pandas once took for a header and changed")
+        first += 1
     width = len(header) or Counter(map(len, rows[first:])).most_common(1)[0][0]
     cells = [[row[index] for row in rows[first:] if index < len(row)] for index in range(width)]
     layout = (named_layout(header, cells, account) if header else None) or _unnamed_layout(cells, account)
@@ -65,6 +68,12 @@ def layout_of(lines: list[str], separator: str | None, account: Account) -> Layo
         "give their height and width with --row-shape, or name the label's column with --label-column",
     )
     return layout._replace(first_row=first)
+
+
+def _is_renamed(cells: list[str]) -> bool:
+    """pandas makes the names in a header differ, so a row of zeros becomes 0, 0.1, ..., 0.9, 0.10, 0.11."""
+    names = set(cells)
+    return len(names) == len(cells) and any({f"{name}.1", f"{name}.10", f"{name}.11"} <= names for name in names)
 
 
 def _is_image(pixels: int, account: Account) -> bool:

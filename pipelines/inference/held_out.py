@@ -12,9 +12,8 @@ import numpy as np
 import fnnet as fn
 from fnnet.core.checks import require
 from fnnet.core.shapes import Array, Shape
-from pipelines.data import formats
+from pipelines.data.arrays import Contents
 from pipelines.data.load import Data, assemble, class_indices, fingerprint, size
-from pipelines.data.sources import blame
 from pipelines.files import PathLike
 from pipelines.runs import seen
 from pipelines.runs.jobs import data_of, origin_of, training_part
@@ -96,6 +95,8 @@ def _labelled(runs: Sequence[Run], source: Source, choices: dict[str, Any]) -> N
 
 
 def _read(runs: Sequence[Run], path: Path, choices: dict[str, Any], may_be_own: bool) -> Noted:
+    from pipelines.data.sources import blame
+
     run, origin = runs[0], origin_of(runs[0])
     if origin.path and Path(origin.path).resolve() == path.resolve():
         if may_be_own and not choices and (same := _own_data(run)):
@@ -132,9 +133,10 @@ def _own_data(run: Run) -> Data | None:
     return None
 
 
-def _read_both_ways(run: Run, path: Path, choices: dict[str, Any]) -> tuple[formats.Contents, formats.Contents | None]:
+def _read_both_ways(run: Run, path: Path, choices: dict[str, Any]) -> tuple[Contents, Contents | None]:
     """The data as training reads it; and if it is pictures that `predict` would prepare, also as that sees them."""
-    from pipelines.pictures.preparing import preparer  # training does not need Pillow
+    from pipelines.data import formats  # training on the embedded MNIST needs neither the readers nor Pillow
+    from pipelines.pictures.preparing import preparer
 
     read, prepare, sizes = partial(formats.read, path, shape=run.input_shape, **choices), preparer(run), []
     if prepare is None:

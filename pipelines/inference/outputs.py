@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import fnnet as fn
 from fnnet.core.checks import require
 from fnnet.core.shapes import Array
+from pipelines.data.sources import SAVED_INPUT
 from pipelines.files import write_csv
 
 HEADER = ("ImageId", "Label")
@@ -45,7 +46,8 @@ def write_submission(path: Path, answers: Sequence[tuple[str, Any]], is_complete
 def save_input(folder: Path, name: str, image: Array) -> None:
     """Saves (C, H, W) pixels as a PNG, under a name that any system allows and that no other picture has."""
     pixels, content = (fn.data.to_float(image).clip(0, 1) * 255).round().astype(np.uint8), io.BytesIO()
-    Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0)).save(content, "png")
+    (mark := PngImagePlugin.PngInfo()).add_text("Software", SAVED_INPUT)
+    Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0)).save(content, "png", pnginfo=mark)
     folder.mkdir(parents=True, exist_ok=True)
     stem = re.sub(r"[^\w-]", "_", name)
     paths = (folder / (f"{stem} ({number}).png" if number > 1 else f"{stem}.png") for number in count(1))

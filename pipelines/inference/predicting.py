@@ -134,15 +134,20 @@ def _items(run: Run, path: Path, reading: dict[str, Any]) -> Iterator[Item]:
     try:
         with entries(path) if path.exists() else nullcontext(list[Entry]()) as files:
             account = Account(Reading(**reading))
+            is_lone = path.is_file() and not ARCHIVE.search(path.name)
+            if not path.is_dir() and account.skips(*path.parts):
+                return
             shown = [file for file in files if is_picture(file) and not account.skips(*file.route)]
-            if path.is_file() and not ARCHIVE.search(path.name) and kinds_of(files) == ["unknown"]:
+            if is_lone and kinds_of(files) == ["unknown"]:
                 shown = files  # perhaps a picture without its extension
+            if not is_lone and account.reading.split not in (None, "pictures"):
+                shown = []
             has_twins = len({file.name.stem for file in shown}) < len(shown)
-            own_range = run.origin.deep_range if run.origin else None
-            limits = parsed(wanted) if (wanted := account.reading.pixel_range) else own_range
+            limits = parsed(wanted) if (wanted := account.reading.pixel_range) else _own_range(run)
             for file in sorted(shown, key=_by_number):
-                yield _picture(run, file, limits)._replace(id=str(file.name) if has_twins else file.name.stem)
-            for file, kind in zip(files, kinds_of(files), strict=True) if shown else ():
+                item = _picture(run, file, limits, is_fixed=bool(wanted))
+                yield item._replace(id=str(file.name) if has_twins else file.name.stem)
+            for file, kind in zip(files, kinds_of(files), strict=True) if shown and not account.reading.split else ():
                 if kind in formats.TITLES and not account.skips(*file.route):
                     problem = "it lies among pictures, and was not read; name it, or leave it out with --skip"
                     yield Item(file.label, error=f"{file.label}: {problem}")
@@ -153,6 +158,12 @@ def _items(run: Run, path: Path, reading: dict[str, Any]) -> Iterator[Item]:
                 yield from _rows(run, str(path), parts.get("test") or next(iter(parts.values())))
     except fn.InputError as error:
         yield Item(str(path), error=str(error))
+
+
+def _own_range(run: Run) -> Range | None:
+    """The values of black and white in the run's own files, if they were not the usual ones."""
+    given = run.origin and run.origin.reading.pixel_range
+    return parsed(given) if given else run.origin.deep_range if run.origin else None
 
 
 def _by_number(entry: Entry) -> list[Any]:
@@ -166,13 +177,13 @@ def _rows(run: Run, name: str, part: Samples) -> Iterator[Item]:
     return (Item(f"{name}:{n}", own, [[Sign(image)]]) for n, own, image in zip(count(1), ids, part.images))
 
 
-def _picture(run: Run, entry: Entry, limits: Range | None) -> Item:
+def _picture(run: Run, entry: Entry, limits: Range | None, is_fixed: bool) -> Item:
     try:
         with blame(entry.label):
             if run.glyph_style is None:
-                image = pictures.read(entry, 2 * max(run.input_shape), limits)
+                image = pictures.read(entry, 2 * max(run.input_shape), limits, is_fixed)
                 return Item(entry.label, lines=[[Sign(pictures.fitted(image, run.input_shape))]])
-            image = pictures.read(entry, PREPARED_SIDE, limits)
+            image = pictures.read(entry, PREPARED_SIDE, limits, is_fixed)
             with pictures.opened(entry) as stored:
                 zoom = max(stored.size) / max(image.size)  # a large JPEG is decoded at a smaller size
             size = None if run.glyph_style.centre is None else (image.width * zoom, image.height * zoom)

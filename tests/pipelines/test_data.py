@@ -3,6 +3,8 @@
 import gzip
 import hashlib
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -215,3 +217,16 @@ def test_pictures_of_mixed_sizes_and_modes(tmp_path):
     assert load_data(tmp_path, image_size=9).shape == (3, 9, 9)
     with pytest.raises(fn.InputError, match=r"red/bad.png: it is not a picture"):
         load_data(write(tmp_path, {"red/bad.png": b"oops"}))
+
+
+def test_the_embedded_mnist_is_what_its_files_hold(mnist):
+    assert load_data(MNIST).fingerprint() == mnist.fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("code", "module"),
+    [("import pipelines.cli; pipelines.cli.parser().format_help()", "numpy"),
+     ("import pipelines; pipelines.train; pipelines.load_data()", "pipelines.data.formats")],
+)  # fmt: skip
+def test_starting_loads_only_what_it_needs(code, module):
+    subprocess.run([sys.executable, "-c", f"import sys; {code}; assert {module!r} not in sys.modules"], check=True)

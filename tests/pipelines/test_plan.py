@@ -1,12 +1,15 @@
 """Which files are read as what: folders, tables of labels, and several data sets in one place."""
 
+import gzip
 import io
 import json
 import os
 import sys
+import tarfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import fnnet as fn
 from pipelines import load_data
@@ -338,3 +341,92 @@ def test_the_data_command(tmp_path, command):
     assert "holds something else" in command("data", folder, "--sheet", own)[2] and own.read_bytes() == picture(
         IMAGES[0]
     )
+
+
+PIXELS = [f"p{n}" for n in range(36)]
+BACKWARDS = range(29, -1, -1)
+
+
+def rows_with(*header, before=lambda i: (), after=lambda i: ()):
+    return table([header, *([*before(i), *IMAGES[i].ravel(), *after(i)] for i in range(30))])
+
+
+def beside_pictures(*header, cells):
+    return FLAT | {"l.csv": table([("file", *header), *((f"{i}.png", *cells(i)) for i in range(30))])}
+
+
+def in_one_cell(form, separator):
+    cells = (form.format(separator.join(map(str, image.ravel()))) for image in IMAGES)
+    return {"a.csv": table([("emotion", "pixels"), *zip(LABELS, cells, strict=True)])}
+
+
+WITH_IDS = {"x.csv": rows_with("id", *PIXELS, before=lambda i: [i])}
+AS_PEOPLE_SAVE = {
+    "labels in another order": WITH_IDS | {"y.csv": labels(BACKWARDS, "{i}", ("id", "label"))},
+    "labels before their ids": WITH_IDS | {"y.csv": table((LABELS[i], i) for i in BACKWARDS)},
+    "pandas' row numbers": {
+        "x.csv": rows_with("", *PIXELS, before=lambda i: [i]),
+        "y.csv": labels(BACKWARDS, "{i}", ("", 0)),
+    },
+    "a row that pandas renamed": {"a.csv": table([[0, *(f"0.{n}" for n in range(1, 37))]]) + pixel_rows(range(30))},
+    "a row of sums": {"a.csv": pixel_rows(range(30)) + table([["Total", *IMAGES.sum(axis=0).ravel()]])},
+    "pixels in one cell": in_one_cell("{}", " "),
+    "pixels as a list": in_one_cell('"[{}]"', ", "),
+    "folds and remarks": beside_pictures("fold", "sort", "remarks", cells=lambda i: (i % 2, i % 3, '"two\nlines"')),
+    "a missing label": pictures("images/x.png", [0]) | FLAT | {"l.csv": labels(range(30)) + b"x.png,NA\n"},
+    "a label that is null": pictures("images/30.png", [0])
+    | FLAT
+    | {"l.jsonl": table([json.dumps({"file": f"{i}.png", "label": i % 3 if i < 30 else None})] for i in range(31))},
+    "a file server's previews": pictures("{y}/{i}.png") | pictures("{y}/@eaDir/{i}.png/small.png"),
+}
+
+
+@pytest.mark.parametrize("layout", AS_PEOPLE_SAVE)
+def test_each_image_keeps_its_label(tmp_path, layout):
+    holds_the_images(data := load_data(write(tmp_path, AS_PEOPLE_SAVE[layout])))
+    assert data.classes == ("0", "1", "2")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        both("{y}", "test/{y}"),
+        both("{y}", "{y}/Testing"),
+        beside_pictures("label", "is_training_img", cells=lambda i: (i % 3, int(i < 24))),
+    ],
+)
+def test_a_test_part_needs_no_folder_for_training(tmp_path, files):
+    has_own_test_part(load_data(write(tmp_path, files)))
+
+
+def two_pages():
+    return picture(IMAGES[0], "tiff", save_all=True, append_images=[Image.fromarray(IMAGES[1])])
+
+
+NOT_GUESSED = {
+    "holds the classes again": pictures("{y}/{i}.png") | pictures("copy/{y}/{i}.png"),
+    '--skip "Unlabeled_images"': pictures("{y}/{i}.png") | pictures("Unlabeled_images/{i}.png"),
+    '--skip "test"': pictures("{y}/{i}.png") | pictures("test/{i}.png"),
+    "from: x, y, animal": beside_pictures("x", "y", "animal", cells=lambda i: (i % 4, i % 2, i % 3)),
+    "it has no labels": beside_pictures("fold", cells=lambda i: [i % 3]),
+    "'.', among whole numbers": beside_pictures("label", cells=lambda i: [i % 3 or "?"]),
+    "seem to be ids": {"a.csv": table([i, *IMAGES[i].ravel()] for i in range(30))},
+    "ids are not in order": {"x.csv": rows_with(*PIXELS), "y.csv": labels(BACKWARDS, "{i}", ("id", "label"))},
+    "ids do not match": WITH_IDS | {"y.csv": labels(range(30), "9{i}", ("id", "label"))},
+    "wrapped round": {"a.npz": npz(x=(IMAGES * (IMAGES > 100)).view(np.int8), y=LABELS)},
+    "several pages": pictures("{y}/{i}.png") | {"0/stack.tif": two_pages()},
+    "spelled almost alike": beside_pictures("label", cells=lambda i: [["cat", "dog", "\uff43at."][i % 3]]),
+}
+
+
+@pytest.mark.parametrize("message", NOT_GUESSED)
+def test_doubtful_data_is_not_read_in_silence(tmp_path, message):
+    with pytest.raises(fn.InputError, match=message):
+        load_data(write(tmp_path, NOT_GUESSED[message]))
+
+
+def test_a_tar_that_announces_too_much_is_not_unpacked(tmp_path):
+    (info := tarfile.TarInfo("zeros.csv")).size = 8 << 30
+    (tmp_path / "a.tar.gz").write_bytes(gzip.compress(info.tobuf() + bytes(1 << 20)))
+    with pytest.raises(fn.InputError, match=r"would unpack to 8\.0 GiB"):
+        load_data(tmp_path / "a.tar.gz")

@@ -10,6 +10,7 @@ import fnnet as fn
 import pipelines
 from pipelines.pictures.glyph_style import style_of
 from tests.pipelines.photos import STYLES, photograph
+from tests.pipelines.samples import IMAGES, pictures, write
 
 
 @pytest.mark.parametrize("count", [120, pytest.param(1500, marks=pytest.mark.slow)])
@@ -83,3 +84,25 @@ def test_saved_inputs_replace_nothing_and_have_portable_names(trained, mnist, tm
         pipelines.predict(trained, mnist.test.images[:1], save_inputs=tmp_path)
     assert (tmp_path / "1-a.png").read_bytes() == before
     assert {path.name for path in tmp_path.iterdir()} == {"a.png", "1-a.png", "1-a (2).png", "1-array_1.png"}
+
+
+def test_skip_and_pixel_range_apply_to_picture_files(trained, mnist, tmp_path):
+    for index, label in enumerate(mnist.test.labels[:2]):
+        (tmp_path / str(label)).mkdir()
+        Image.fromarray(mnist.test.images[index, 0] // 128).save(tmp_path / str(label) / "dim.png")
+    files = sorted(tmp_path.glob("*/dim.png"))
+    assert [row["label"] for row in pipelines.predict(trained, files, pixel_range="0:1")] == [2, 7]
+    assert [row["label"] for row in pipelines.predict(trained, files, pixel_range="0:1", skip="2")] == [7]
+    assert pipelines.evaluate(trained, tmp_path, pixel_range="0:1")["accuracy"] == 1
+    Image.fromarray(mnist.test.images[0, 0]).save(files[0])
+    assert "far outside" in pipelines.predict(trained, files[0], pixel_range="0:16")[0]["error"]
+    assert "no split" in pipelines.predict(trained, tmp_path, split="test")[0]["error"]
+
+
+def test_a_run_remembers_the_range_of_dim_pictures_and_saved_inputs_are_no_data(tmp_path):
+    folder = write(tmp_path / "data", pictures("{y}/{i}.png", images=IMAGES // 16))
+    run = pipelines.train(data=folder, pixel_range="0:15", model="mlp", out=tmp_path / "run", max_steps=1, report=False)
+    pipelines.predict(run, folder / "0" / "0.png", save_inputs=folder / "seen")
+    assert (np.asarray(Image.open(folder / "seen" / "1-0.png")) == IMAGES[0] // 16 * 17).all()
+    assert pipelines.load_data(folder, pixel_range="0:15").fingerprint() == run.fingerprint
+    assert "label" in pipelines.predict(run, folder / "seen")[0]
