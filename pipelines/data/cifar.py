@@ -4,7 +4,7 @@ import numpy as np
 from toolz import groupby
 
 from fnnet.core.checks import require
-from pipelines.data import columns, table
+from pipelines.data import columns, narrow_tables
 from pipelines.data.account import Account
 from pipelines.data.arrays import Contents, Samples, joined
 from pipelines.data.kinds import CIFAR_PIXELS
@@ -23,7 +23,7 @@ def read(plan: Plan, account: Account) -> Contents:
         for part, items in groupby(lambda item: item.part, plan.items).items()
     }
     wanted = "batches.meta.txt" if has_one_label else f"{list(kinds)[column or 0]}_label_names.txt"
-    names = [" ".join(row) for file in plan.tables if file.route[-1] == wanted for row in table.cells(file)]
+    names = [" ".join(row) for file in plan.tables if file.route[-1] == wanted for row in narrow_tables.cells(file)]
     return Contents(parts, tuple(names) or None)
 
 

@@ -96,9 +96,9 @@ def _held_apart(folders: Folders) -> dict[str, Folders]:
 
 def _doubt_classes(folders: Folders, account: Account) -> None:
     """Stops at a folder beside the classes that holds them again, or whose name says that it is no class."""
-    for name, own in groupby(0, filter(None, folders.values())).items():
-        inner = {step for steps in own for step in steps[1:]} - {name}
-        again = sorted(inner & {steps[0] for steps in folders.values() if steps}) if inner else []
+    classes = groupby(0, filter(None, folders.values()))
+    for name, own in classes.items():
+        again = sorted({step for steps in own for step in steps[1:] if step in classes} - {name})
         if len(again) > 1 or " ".join(word for word in words(name) if word not in FILLERS) in NO_CLASSES:
             why = f"holds the classes again ({listed(again)})" if len(again) > 1 else "is not named like a class"
             account.doubt(

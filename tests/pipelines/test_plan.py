@@ -224,7 +224,7 @@ def test_a_doubt_names_the_flag_that_settles_it(tmp_path, layout):
         (FLAT | {"l.csv": labels(range(30)) + b"0.png,2\n"}, "0.png has two labels, 0 and 2"),
         (FLAT | {"train.csv": labels(range(30)), "test.csv": labels(TEST)}, "is in the parts test and train"),
         (FLAT | {"labels.xlsx": b"PK"}, "no labels.*left out.*labels.xlsx"),
-        (FLAT | {"l.csv": labels(range(29)) + b"29.png,n/a\n"}, "29.png, n/a: the label is 'n/a'"),
+        (FLAT | {"l.csv": labels(range(29)) + b"29.png,none\n"}, "29.png, none: the label is 'none'"),
         (pictures("{y}/{i}.png", images=IMAGES // 16), "--pixel-range=0:15"),
         ({"data_batch_1": b"\x80\x02}q"}, "data_batch_1: it is a Python pickle.*--data cifar10"),
         ({"usps.h5": b""}, "usps.h5: it is an HDF5 file.*numpy.savez"),
