@@ -56,7 +56,8 @@ from fnnet.ops.tanh import tanh
 from fnnet.ops.upsample import upsample
 from fnnet.training.fit import Progress, fit
 from fnnet.training.inference import activations, apply, evaluate, predict
-from fnnet.training.step import TrainState, initial_state, loss_and_grads, train_step
+from fnnet.training.step import TrainState, initial_state, train_step
+from fnnet.training.backpropagation import loss_and_grads
 from fnnet.training.summary import summarize
 from fnnet.trees import freeze
 

@@ -24,7 +24,7 @@ class Batch(NamedTuple):
 
 def as_batch(images: Any, labels: Any) -> Batch:
     """Read-only arrays, which all have the same number of rows."""
-    batch = Batch(*map_arrays(lambda value: read_only(np.asarray(value)), (images, labels)))
+    batch = Batch(*read_only(map_arrays(np.asarray, (images, labels))))
     first, *others = arrays(batch)
     for other in others:
         if first.ndim < 2 or not other.ndim:

@@ -34,7 +34,7 @@ class Key(NamedTuple):
 
     def generator(self) -> np.random.Generator:
         """A new generator at the start of this key's stream."""
-        path = tuple(name if isinstance(name, str) else int(name) for name in self.path)
+        path = tuple([name if isinstance(name, str) else int(name) for name in self.path])
         state: Any = _Digest(hashlib.sha256(repr((self.seed, path)).encode()).digest())
         return np.random.Generator(np.random.PCG64(state))
 

@@ -11,10 +11,13 @@ Tree = Mapping[str, Any]
 
 
 def read_only(value: Any) -> Any:
-    """A read-only view of an array, which itself stays as it was. Anything else passes through."""
-    if isinstance(value, np.ndarray) and value.flags.writeable:
-        value = value.view()
-        value.setflags(False)  # write=False, which takes twice as long by name
+    """A read-only view of an array, which itself stays as it was, or a tuple of such. Anything else passes through."""
+    if isinstance(value, np.ndarray):
+        if value.flags.writeable:
+            value = value.view()
+            value.setflags(False)  # write=False, which takes twice as long by name
+    elif type(value) is tuple:
+        return tuple(map(read_only, value))
     return value
 
 
@@ -25,10 +28,11 @@ class FrozenDict(Mapping[str, Any]):
     FrozenDict({'a': 1, 'b': 2})
     """
 
-    __slots__ = ("_items",)
+    __slots__ = ("_items", "get", "items")
 
     def __init__(self, items: Tree | None = None, /, **named: Any) -> None:
-        self._items = own = {**(items or {}), **named}
+        self._items = own = dict(items.items(), **named) if items is not None else named
+        self.get, self.items = own.get, own.items  # type: ignore[method-assign]  # far quicker than a mapping's own
         for name, value in own.items():
             if isinstance(value, np.ndarray):
                 own[name] = read_only(value)
@@ -52,12 +56,6 @@ class FrozenDict(Mapping[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrozenDict, (self._items,)
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self._items.get(name, default)
-
-    def items(self) -> ItemsView[str, Any]:
-        return self._items.items()
 
 
 def _unpickle(items: dict[str, Any], orders: dict[str, tuple[int, ...]]) -> FrozenDict:
@@ -88,7 +86,7 @@ def leaves(tree: Mapping) -> dict[str, Any]:
 def _leaves(tree: Tree, prefix: str) -> dict[str, Any]:
     found = {}
     for name, value in tree.items():
-        if not isinstance(value, np.ndarray) and isinstance(value, BRANCHES):
+        if type(value) is not np.ndarray and isinstance(value, BRANCHES):
             found.update(_leaves(value, f"{prefix}{name}."))
         else:
             found[prefix + name] = value

@@ -3,8 +3,9 @@
 import inspect
 from abc import ABCMeta
 from collections.abc import Callable, Mapping
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from functools import cache, wraps
+from types import UnionType
+from typing import Any, ParamSpec, TypeVar, get_args
 
 import numpy as np
 from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
@@ -24,17 +25,25 @@ def as_python(value: Any) -> Any:
     return tuple(map(as_python, value)) if type(value) in (tuple, list) else value
 
 
+@cache
+def _classes(hint: Any) -> tuple[type, ...]:
+    """The classes whose instances fit a hint as they are, and so need no closer look."""
+    options = get_args(hint) if isinstance(hint, UnionType) else (hint,)
+    return (object,) if hint is Any else tuple(o for o in options if type(o) in (type, ABCMeta) and o is not float)
+
+
 def checked(function: Callable[P, R]) -> Callable[P, R]:
     """Has typeguard check each argument, after NumPy scalars have become Python's and lists have become tuples.
 
     Unlike `typeguard.typechecked`, this costs nothing at import.
     """
-    hints, spec = function.__annotations__, inspect.getfullargspec(inspect.unwrap(function))
-    named = {*spec.args, *spec.kwonlyargs}
+    spec = inspect.getfullargspec(inspect.unwrap(function))
+    hints, named = spec.annotations, {*spec.args, *spec.kwonlyargs}
+    classes = [_classes(hints.get(name, Any)) for name in spec.args]
 
     def check(name: str, value: Any, others: str | None = None) -> Any:
         hint = hints.get(name if name in named else others or "", Any)
-        if hint is Any or (type(hint) in (type, ABCMeta) and type(value) is not np.float64 and isinstance(value, hint)):
+        if isinstance(value, _classes(hint)):
             return value
         try:
             return check_type(as_python(value), hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
@@ -44,6 +53,8 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> R:
+        if not kwargs and len(args) <= len(classes) and all(map(isinstance, args, classes)):
+            return function(*args, **kwargs)
         more = [check(f"*{spec.varargs}", value, spec.varargs) for value in args[len(spec.args) :]]
         keywords = {name: check(name, value, spec.varkw) for name, value in kwargs.items()}
         return function(*map(check, spec.args, args), *more, **keywords)

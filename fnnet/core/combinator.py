@@ -21,7 +21,7 @@ from fnnet.keys import Key
 from fnnet.trees import EMPTY, Tree, map_leaves
 
 Layers = Mapping[str, Callable[[Any], Any]]
-Calls = list[tuple[str, Cache]]  # a combinator's cache: the name and the cache of each call to a child, in order
+Calls = dict[str, list[Cache]]  # a combinator's cache: those of each child's calls, from the first child called
 
 
 class Route(NamedTuple):
@@ -36,61 +36,66 @@ class Route(NamedTuple):
 
     def joined(self, trees: Tree) -> Params:
         """The children's params or gradients as the combinator's own."""
-        return {name: tree for name, tree in trees.items() if tree} if self.nests else trees.get("op", EMPTY)
+        return {name: tree for name, tree in trees.items() if tree is not EMPTY} if self.nests else trees.get("op", EMPTY)
 
-    def follow(self, way: Callable[[Layers, Any], Any], children: Tree, call: Callable[..., Any], x: Any) -> Any:
-        """Takes one of the two routes, with `call(name, child, x)` for each child. An error gets the child's name."""
+    def blamed(self, error: LayerError, name: str, child: Op) -> LayerError:
+        """A child's error, as seen from the combinator."""
+        return error.of(child.kind, name if self.nests else "")
 
-        def named(name: str, x: Any) -> Any:
-            try:
-                return call(name, children[name], x)
-            except LayerError as error:
-                raise error.of(children[name].kind, name if self.nests else "") from None
 
-        return way({name: partial(named, name) for name in children}, x)
+def layers_for(children: Tree, call: Callable[..., Any]) -> Layers:
+    """What a route is given: for each child, the function x -> call(name, child, x)."""
+    return {name: partial(call, name, child) for name, child in children.items()}
 
 
 def _forward(route: Route, children: Tree, params: Params, x: Any, *, key: Key | None = None) -> tuple[Any, Calls]:
-    calls: Calls = []
-    names: list[str] = []
+    calls: Calls = {}
 
     def call(name: str, child: Op, x: Any) -> Any:
-        repeat = [names.count(name)] if name in names else []  # a child's second call gets random numbers of its own
-        out, cache = child.forward(route.params_of(name, params), x, key=key and key.derive(name, *repeat))
-        calls.append((name, cache))
-        names.append(name)
+        earlier, own_key = calls.setdefault(name, []), None
+        if key and child.takes_key:  # a child's later calls get random numbers of their own
+            own_key = key.derive(name, len(earlier)) if earlier else key.derive(name)
+        try:
+            out, cache = child.forward(route.params_of(name, params), x, key=own_key)
+        except LayerError as error:
+            raise route.blamed(error, name, child) from None
+        earlier.append(cache)
         return out
 
-    return route.follow(route.forward, children, call, x), calls
+    return route.forward(layers_for(children, call), x), calls
 
 
 def _zeros(type_: Any) -> Any:
-    return tuple(map(_zeros, type_)) if isinstance(type_, list) else np.broadcast_to(type_[0].type(0), type_[1])
+    """Stands in for a gradient that nobody needs, and takes no memory."""
+    if isinstance(type_, list):
+        return tuple(map(_zeros, type_))
+    return np.ndarray(type_[1], type_[0], bytes(8), 0, (0,) * len(type_[1]))
 
 
 def _backward(route: Route, children: Tree, calls: Calls, dout: Any, needs_dx: bool = True) -> Grads:
-    """Without `needs_dx`, no gradient has to go further back than the first call with params."""
-    first = -1 if needs_dx else next((index for index, (_, cache) in enumerate(calls) if cache.params), len(calls))
-    waiting: dict[str, list[int]] = {name: [] for name in children}
-    for index, (name, _) in enumerate(calls):
-        waiting[name].append(index)
-    grads: dict[str, Params] = dict.fromkeys(children, EMPTY)
+    """Without `needs_dx`, it goes only as far back as there are params."""
+    waiting, grads = valmap(list, calls), dict.fromkeys(calls, EMPTY)
+    learners = sum(len(caches) for caches in calls.values() if caches[0].params is not EMPTY) + needs_dx
 
     def call(name: str, child: Op, dout: Any) -> Any:
-        if not waiting[name]:
-            raise ContractError("the backward route calls it more often than the forward route")
-        index = waiting[name].pop()
-        cache = calls[index][1]
-        if index > first:
-            dx, own = child.backward(cache, dout)
-        else:
-            dx, own = _zeros(cache.x_type), child.param_grads(cache, dout) if index == first else EMPTY
-        grads[name] = map_leaves(np.add, grads[name], own) if grads[name] else own
+        nonlocal learners
+        try:
+            if not waiting.get(name):
+                raise ContractError("the backward route calls it more often than the forward route")
+            cache = waiting[name].pop()
+            learners -= (learns := cache.params is not EMPTY)
+            if learners:
+                dx, own = child.backward(cache, dout)
+            else:
+                dx, own = _zeros(cache.x_type), child.param_grads(cache, dout) if learns else EMPTY
+        except LayerError as error:
+            raise route.blamed(error, name, child) from None
+        grads[name] = own if grads[name] is EMPTY else map_leaves(np.add, grads[name], own)
         return dx
 
-    dx = route.follow(route.backward, children, call, dout)
-    for name in filter(waiting.get, children):
-        raise ContractError("the backward route calls it less often than the forward route", children[name].kind, name)
+    dx = route.backward(layers_for(children, call), dout)
+    for name in filter(waiting.get, waiting):
+        raise route.blamed(ContractError("the backward route calls it less often than the forward route"), name, children[name])
     return Grads(dx, route.joined(grads))
 
 
@@ -102,12 +107,15 @@ def _init(route: Route, children: Tree, key: Key, shape: Any, dtype: np.dtype) -
     params: dict[str, Params] = {}
 
     def call(name: str, child: Op, x: Any) -> Any:
-        if name in params:
-            return child.forward(params[name], x)[0]
-        params[name], out_shape = child.init(key.derive(name) if route.nests else key, shape_of(x), dtype)
+        try:
+            if name in params:
+                return child.forward(params[name], x)[0]
+            params[name], out_shape = child.init(key.derive(name) if route.nests else key, shape_of(x), dtype)
+        except LayerError as error:
+            raise route.blamed(error, name, child) from None
         return sample(out_shape, dtype)
 
-    out = route.follow(route.forward, children, call, sample(shape, dtype))
+    out = route.forward(layers_for(children, call), sample(shape, dtype))
     return route.joined(params), shape_of(out)
 
 

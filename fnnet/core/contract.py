@@ -4,6 +4,8 @@ Whatever comes out is made read-only, and params and their gradients are put in 
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +13,11 @@ import numpy as np
 from fnnet.core.errors import ContractError, LayerError
 from fnnet.core.shapes import arrays, map_arrays, sample, shape_of
 from fnnet.keys import Key
-from fnnet.trees import EMPTY, FrozenDict, Tree, from_leaves, leaves, read_only
+from fnnet.trees import BRANCHES, EMPTY, FrozenDict, Tree, from_leaves, leaves, read_only
 
 Params = Tree
+ARRAYS = (np.ndarray, np.generic)
+_array_type = attrgetter("dtype", "shape")
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
@@ -24,7 +28,8 @@ class Grads(NamedTuple):
     params: Params = EMPTY
 
 
-class Cache(NamedTuple):
+@dataclass(slots=True)
+class Cache:
     """What an op's own `forward` saved, with what the checks need to know of that call."""
 
     saved: Any
@@ -41,8 +46,8 @@ def is_statistic(path: str) -> bool:
 
 def _type_of(x: Any) -> Any:
     """An array's (dtype, shape), and a list of those for a tuple."""
-    if isinstance(x, np.ndarray | np.generic):
-        return x.dtype, x.shape
+    if isinstance(x, ARRAYS):
+        return _array_type(x)
     return list(map(_type_of, x)) if isinstance(x, tuple) else type(x).__name__
 
 
@@ -68,12 +73,12 @@ def _expect_batch(op: Any, x: Any) -> np.ndarray:
     return x
 
 
-def _output(out: Any, x: np.ndarray) -> Any:
-    """Each array of an output has the input's dtype, and a row for each sample."""
-    if isinstance(out, np.ndarray) and out.ndim and len(out) == len(x) and out.dtype == x.dtype:
-        return read_only(out)
+def _output(out: Any, x: np.ndarray) -> tuple[Any, Any]:
+    """The output, read-only, and its type. Each of its arrays has the input's dtype, and a row for each sample."""
+    if isinstance(out, np.ndarray) and out.dtype == x.dtype and (shape := out.shape)[:1] == x.shape[:1]:
+        return read_only(out), (x.dtype, shape)
     if isinstance(out, tuple) and out:
-        return tuple(_output(part, x) for part in out)
+        return tuple(_output(part, x)[0] for part in out), _type_of(out)
     expected = f"{x.dtype} like its input, with a row for each of its {len(x)} samples"
     raise ContractError(f"the out that forward returns must be {expected}, but it is {_shown(_type_of(out))}")
 
@@ -81,7 +86,10 @@ def _output(out: Any, x: np.ndarray) -> Any:
 def forward(op: Any, params: Params, x: Any, *, key: Key | None = None) -> tuple[Any, Cache]:
     """The output, and the cache that `backward` needs. A key means training."""
     try:
-        first = arrays(x)[0] if op.route else _expect_batch(op, x)  # a combinator's children check, and have names
+        if type(x) is np.ndarray and x.dtype in FLOATS and x.size and x.ndim:
+            first, x_type = x, (x.dtype, x.shape)
+        else:  # a combinator leaves this to its children, which have names to report
+            first, x_type = arrays(x)[0] if op.route else _expect_batch(op, x), _type_of(x)
         if key is not None and not isinstance(key, Key):
             raise LayerError(f"expected a key such as fnnet.key(0), got {key!r}")
         key, learned = (None, EMPTY) if op.is_frozen else (key, params)
@@ -92,40 +100,44 @@ def forward(op: Any, params: Params, x: Any, *, key: Key | None = None) -> tuple
             raise ContractError(f"forward must return the pair (out, cache), but it gave {_shown(_type_of(result))}")
         out, saved = result
         if first is not x and not isinstance(out, tuple) and np.ndim(out) == 0:  # a loss, of (prediction, target)
-            return first.dtype.type(out), Cache(saved, op, learned, _type_of(x[0]), None)
-        out = _output(out, first)
+            return first.dtype.type(out), Cache(saved, op, learned, x_type[0], None)
+        out, out_type = _output(out, first)
     except LayerError as error:
         raise error.of(op.kind) from None
-    return out, Cache(saved, op, learned, _type_of(x), _type_of(out))
+    return out, Cache(saved, op, learned, x_type, out_type)
 
 
 def _expect_dout(op: Any, cache: Cache, dout: Any) -> Any:
-    if not isinstance(cache, Cache):
+    if type(cache) is not Cache:
         raise LayerError(f"expected the cache that its forward returned, got {type(cache).__name__}", op.kind)
+    if (_array_type(dout) if type(dout) is np.ndarray else _type_of(dout)) == cache.out_type:
+        return dout
     if cache.out_type is None and np.ndim(dout) == 0:
         return float(dout)
-    if _type_of(dout) != cache.out_type:
-        hint = "; a loss must give a single number" if isinstance(dout, float) else ""
-        expected = _shown(cache.out_type or "a number")
-        raise LayerError(f"expected dout like its output, {expected}, got {_shown(_type_of(dout))}{hint}", op.kind)
-    return dout
+    hint = "; a loss must give a single number" if isinstance(dout, float) else ""
+    expected = _shown(cache.out_type or "a number")
+    raise LayerError(f"expected dout like its output, {expected}, got {_shown(_type_of(dout))}{hint}", op.kind)
 
 
-def _param_gradients(op: Any, params: Params, grads: Any) -> FrozenDict:
+def _param_gradients(op: Any, params: Params, grads: Any, prefix: str = "") -> FrozenDict:
     """Each parameter has a gradient of its own shape and dtype, and there are no others."""
-    if not isinstance(grads, Mapping):
+    if not isinstance(grads, BRANCHES):
         raise ContractError(f"backward must give dparams as a dict, but it gave {_shown(_type_of(grads))}", op.kind)
-    if op.is_frozen or not (params or grads):
-        return EMPTY
-    if op.route:  # a combinator's children have checked theirs
-        return FrozenDict(grads)
-    params, grads = leaves(params), leaves(grads)
-    for path in params | grads:
-        wanted, got = (_type_of(tree[path]) if path in tree else "missing" for tree in (params, grads))
-        if wanted != got and (path in grads or not is_statistic(path)):
-            problem = f"backward's is {_shown(got)}, and the parameter is {_shown(wanted)}"
-            raise ContractError(f"the gradient of {path} is wrong: {problem}", op.kind)
-    return from_leaves({path: np.asarray(gradient, order="C") for path, gradient in grads.items()})
+    if op.is_frozen or op.route:  # a combinator's children have checked theirs
+        return FrozenDict(grads) if grads and not op.is_frozen else EMPTY
+    found = {}
+    for name, param in (dict.fromkeys(grads) | dict(params.items())).items():
+        gradient = grads.get(name)
+        if isinstance(param, ARRAYS) and isinstance(gradient, ARRAYS) and _array_type(gradient) == _array_type(param):
+            found[name] = np.asarray(gradient, order="C")
+        elif isinstance(param, BRANCHES):
+            if inner := _param_gradients(op, param, grads.get(name, EMPTY), f"{prefix}{name}."):
+                found[name] = inner
+        elif gradient is not None or not is_statistic(name):
+            got, wanted = ("missing" if value is None else _shown(_type_of(value)) for value in (gradient, param))
+            problem = f"backward's is {got}, and the parameter is {wanted}"
+            raise ContractError(f"the gradient of {prefix}{name} is wrong: {problem}", op.kind)
+    return FrozenDict(found) if found else EMPTY
 
 
 def backward(op: Any, cache: Cache, dout: Any) -> Grads:
@@ -134,10 +146,12 @@ def backward(op: Any, cache: Cache, dout: Any) -> Grads:
     grads = op.functions.backward(cache.saved, dout)
     if not isinstance(grads, tuple) or len(grads) != 2:
         raise ContractError(f"backward must return Grads(dx, dparams), but it gave {_shown(_type_of(grads))}", op.kind)
-    if _type_of(grads[0]) != cache.x_type:
-        problem = f"backward's is {_shown(_type_of(grads[0]))}, and x is {_shown(cache.x_type)}"
+    dx, dparams = grads
+    if (_array_type(dx) if type(dx) is np.ndarray else _type_of(dx)) != cache.x_type:
+        problem = f"backward's is {_shown(_type_of(dx))}, and x is {_shown(cache.x_type)}"
         raise ContractError(f"the gradient of the input x is wrong: {problem}", op.kind)
-    return Grads(map_arrays(read_only, grads[0]), _param_gradients(op, cache.params, grads[1]))
+    dparams = EMPTY if dparams is cache.params is EMPTY else _param_gradients(op, cache.params, dparams)
+    return Grads(read_only(dx), dparams)
 
 
 def param_grads(op: Any, cache: Cache, dout: Any) -> Params:
@@ -164,7 +178,7 @@ def init(op: Any, key: Key, shape: Any, dtype: np.dtype) -> tuple[FrozenDict, An
     for path, value in drawn.items():
         if value.dtype != dtype and not is_statistic(path):
             raise ContractError(f"init was asked for {dtype}, but its {path} is {value.dtype}", op.kind)
-    params, claimed = from_leaves(drawn), tuple(result[1]) if isinstance(result[1], list) else result[1]
+    params, claimed = from_leaves(drawn) or EMPTY, tuple(result[1]) if isinstance(result[1], list) else result[1]
     if op.route or (isinstance(claimed, tuple) and not claimed):  # its children were tried, or it is a loss
         return params, claimed
     with np.errstate(all="ignore"):

@@ -13,7 +13,7 @@ from fnnet.core import contract
 from fnnet.core.checks import checked
 from fnnet.core.contract import Grads, Params
 from fnnet.core.shapes import Shapes
-from fnnet.core.statistics import tracked
+from fnnet.core.statistics import measurements, tracked
 from fnnet.keys import Key
 from fnnet.trees import EMPTY, FrozenDict, freeze
 
@@ -38,6 +38,7 @@ class Op:
     param_grads:  optional, (cache, dout) -> dparams, for when nobody needs dx.
     track:        optional, (params, cache) -> params, to fold `cache.moments` into running statistics.
     expects:      optional, (params, x), which raises a `LayerError` for an input that the op cannot take.
+    is_mean:      for a loss, whether it is the mean of one term for each sample. Shards then need not wait for it.
     fast:         optional `Functions` that give the same results sooner. They are used in place of the definition.
 
     >>> square = Op(lambda params, x: (x * x, x), lambda x, dout: Grads(2 * x * dout), kind="square")
@@ -56,6 +57,7 @@ class Op:
     takes_key: bool
     takes_tuples: bool
     is_frozen: bool
+    is_mean: bool
     settings: FrozenDict  # the arguments of its constructor
     constructor: Callable | None
     children: FrozenDict  # a combinator's ops, and how values pass through them
@@ -74,13 +76,14 @@ class Op:
         children: Mapping = EMPTY,
         *,
         expects: Callable | None = None,
+        is_mean: bool = False,
         fast: Functions | None = None,
     ) -> None:
         definition = Functions(forward, backward, param_grads)
         self._set(definition=definition, fast=fast, functions=fast or definition)
         self._set(initializer=init, tracker=track, expects=expects)
         self._set(kind=kind, settings=settings, children=children, constructor=None, route=None)
-        self._set(takes_tuples=True, is_frozen=False)
+        self._set(takes_tuples=True, is_frozen=False, is_mean=is_mean)
 
     def _set(self, **fields: Any) -> None:
         vars(self).update({name: freeze(new) if isinstance(new, Mapping) else new for name, new in fields.items()})
@@ -90,12 +93,15 @@ class Op:
     forward = contract.forward
     backward = contract.backward
     param_grads = contract.param_grads
-    track = tracked
 
     @checked
     def init(self, key: Key, shape: Shapes, dtype: DTypeLike = np.float32) -> tuple[FrozenDict, Any]:
         """The first params and the shape of the output, for inputs of `shape`. Shapes leave the batch axis out."""
         return contract.init(self, key, shape, np.dtype(dtype))
+
+    def track(self, params: Params, cache: contract.Cache) -> Params:
+        """The params, with their running statistics moved towards those of the batch that `cache` comes from."""
+        return tracked(params, measurements(cache))
 
     def but(self, **fields: Any) -> "Op":
         """The same op with other values in these fields."""

@@ -15,7 +15,7 @@ Pair = tuple[int, int]
 def map_arrays(function: Callable[..., Any], x: Any, *others: Any) -> Any:
     """Applies `function` to an array, or to the matching arrays of tuples."""
     if isinstance(x, tuple):
-        return tuple(map_arrays(function, *parts) for parts in zip(x, *others, strict=True))
+        return tuple([map_arrays(function, *parts) for parts in zip(x, *others, strict=True)])
     return function(x, *others)
 
 

@@ -1,9 +1,10 @@
 """Running statistics: params that have no gradient, and follow the moments of the batches instead."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
-from toolz import assoc_in, get_in, groupby
+from toolz import assoc_in, concat, get_in, groupby
 
 from fnnet.core.contract import Cache, Params, is_statistic
 from fnnet.core.errors import LayerError
@@ -40,27 +41,32 @@ def pooled(parts: Sequence[Moments]) -> Moments:
     return Moments(count, mean, variance)
 
 
-def _with_moments(cache: Cache, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Cache]]:
-    """The cache of each call that measured moments, with the place of its params."""
-    op = cache.op
-    if op.is_frozen:
-        return
-    if op.route:
-        for name, inner in cache.saved:
-            yield from _with_moments(inner, (*place, name) if op.route.nests else place)
-    elif op.tracker and hasattr(cache.saved, "moments"):
-        yield from [(place, cache)] if cache.saved.moments else []
-    elif op.tracker or any(map(is_statistic, leaves(cache.params))):
+class Measurement(NamedTuple):
+    """The moments that one call of a layer saw, with the place of its params and its `track`."""
+
+    place: tuple[str, ...]
+    track: Callable
+    moments: Moments
+
+
+def measurements(cache: Cache, place: tuple[str, ...] = ()) -> list[Measurement]:
+    """All that a forward pass has measured."""
+    op, saved = cache.op, cache.saved
+    if op.route and cache.params:
+        inner = ((call, (*place, name) if op.route.nests else place) for name in saved for call in saved[name] if call.params)
+        return list(concat(starmap(measurements, inner)))
+    if op.tracker and hasattr(saved, "moments"):
+        return [Measurement(place, op.tracker, saved.moments)] if saved.moments else []
+    if any(map(is_statistic, leaves(cache.params))):
         fix = "make an op that holds other ops with fnnet.combinator; any other needs `track` and `cache.moments`"
         raise LayerError(f"its running statistics cannot be updated; {fix}", op.kind, ".".join(place))
+    return []
 
 
-def tracked(model: Any, params: Params, *caches: Cache) -> FrozenDict:
+def tracked(params: Params, seen: Iterable[Measurement]) -> Params:
     """The params with their running statistics moved on. A layer that ran several times pools its moments first."""
-    if not any(map(is_statistic, leaves(params))):
-        return FrozenDict(params)
     tree: Any = {"model": params}
-    for place, calls in groupby(0, (call for cache in caches for call in _with_moments(cache))).items():
-        track, batch = calls[0][1].op.tracker, Statistics(pooled([cache.saved.moments for _, cache in calls]))
-        tree = assoc_in(tree, ("model", *place), track(get_in(place, params), batch))
-    return FrozenDict(tree["model"])
+    for place, calls in groupby(0, seen).items():
+        batch = Statistics(pooled([call.moments for call in calls]))
+        tree = assoc_in(tree, ("model", *place), calls[0].track(get_in(place, params), batch))
+    return FrozenDict(tree)["model"]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from fnnet.core.checks import checked
+from fnnet.core.combinator import layers_for
 from fnnet.core.errors import LayerError
 from fnnet.core.op import Op, Params
 
@@ -22,10 +23,13 @@ def _walk(visit: Callable[[Layer, Any], Any], name: str, op: Op, params: Params,
 
     def enter(child_name: str, child: Op, x: Any) -> Any:
         path = name if not route.nests else f"{name}.{child_name}" if name else child_name
-        return _walk(visit, path, child, route.params_of(child_name, params), x)
+        try:
+            return _walk(visit, path, child, route.params_of(child_name, params), x)
+        except LayerError as error:
+            raise route.blamed(error, child_name, child) from None
 
     try:
-        return route.follow(route.forward, op.children, enter, x)
+        return route.forward(layers_for(op.children, enter), x)
     except LayerError as error:
         raise error.of(op.kind) from None
 

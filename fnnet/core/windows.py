@@ -1,5 +1,6 @@
 """The geometry of a sliding window, which convolution and pooling share."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from fnnet.core.checks import Size, image_shape, pair, require
@@ -32,6 +33,7 @@ class Window(NamedTuple):
         """The index that takes that padding off again."""
         return tuple(slice(before, -after or None) for before, after in self.border)
 
+    @lru_cache(maxsize=256)  # noqa: B019
     def positions(self, height: int, width: int) -> Pair:
         """How many windows fit along each axis: the size of the output."""
         (tall, wide), (top, left) = self.span, self.padding

@@ -5,8 +5,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from toolz import concat, mapcat
 
-from fnnet.core.contract import Cache
+from fnnet.core.contract import Cache, is_statistic
+from fnnet.core.statistics import Measurement, measurements
+from fnnet.trees import leaves
+from fnnet.training.backpropagation import backpropagate
 from fnnet.core.op import Op, Params
 from fnnet.core.shapes import Shape, arrays, map_arrays, rows_of
 from fnnet.execution.threads import parallel_map
@@ -55,25 +59,51 @@ def map_shards(function: Callable[[Any], Any], x: Any, workers: int | None) -> A
     return map_arrays(_joined, *parallel_map(lambda rows: function(rows_of(x, rows)), shards, workers))
 
 
-class Sharded(NamedTuple):
-    """Stands in for a model in a training step. The loss still sees the whole batch, so it may be any loss."""
+class Pass(NamedTuple):
+    """What a batch gives, forward and back. The gradients are a tree for each shard, and the optimizer adds them up."""
+
+    loss: float
+    grads: list[Params]
+    out: Any
+    seen: list[Measurement]
+
+
+def backpropagate_in_shards(
+    shards: int | None, workers: int | None, model: Op, loss: Op, params: Params, batch: Any, key: Key
+) -> Pass:
+    """`backpropagate` on threads. A mean over samples is a weighted mean over shards, so these are independent."""
+    shape = arrays(batch)[0].shape
+    slices, has_statistics = for_training(shape, shards), any(map(is_statistic, leaves(params)))
+    if not loss.is_mean:
+        value, grads, out, caches = backpropagate(_Together(model, slices, workers), loss, params, batch, key)
+        return Pass(float(value), grads, out, list(mapcat(measurements, caches)))
+
+    def run(index: int) -> tuple:
+        rows = slices[index]
+        share = (rows.stop - rows.start) / shape[0]
+        value, grads, out, cache = backpropagate(model, loss, params, rows_of(batch, rows), key.derive(index), share)
+        return share * float(value), grads, out, measurements(cache) if has_statistics else []
+
+    values, trees, outs, seen = zip(*parallel_map(run, range(len(slices)), workers), strict=True)
+    return Pass(sum(values), list(trees), map_arrays(_joined, *outs), list(concat(seen)))
+
+
+class _Together(NamedTuple):
+    """Stands in for the model under any other loss. The shards meet halfway, so that the loss sees the whole batch."""
 
     model: Op
-    shards: int | None
+    slices: list[slice]
     workers: int | None
 
-    def forward(self, params: Params, x: Any, *, key: Key) -> tuple[Any, list[tuple[slice, Cache]]]:
-        """The outputs of all shards as one, and each shard's rows and cache."""
-        shards = for_training(arrays(x)[0].shape, self.shards)
-
+    def forward(self, params: Params, x: Any, *, key: Key) -> tuple[Any, tuple[Cache, ...]]:
         def run(index: int) -> tuple[Any, Cache]:
-            return self.model.forward(params, rows_of(x, shards[index]), key=key.derive(index))
+            return self.model.forward(params, rows_of(x, self.slices[index]), key=key.derive(index))
 
-        outs, caches = zip(*parallel_map(run, range(len(shards)), self.workers), strict=True)
-        return map_arrays(_joined, *outs), list(zip(shards, caches, strict=True))
+        outs, caches = zip(*parallel_map(run, range(len(self.slices)), self.workers), strict=True)
+        return map_arrays(_joined, *outs), caches
 
-    def param_grads(self, shards: list[tuple[slice, Cache]], dout: Any) -> list[Params]:
-        """A tree of gradients for each shard. The optimizer adds them up."""
-        return parallel_map(
-            lambda shard: self.model.param_grads(shard[1], rows_of(dout, shard[0])), shards, self.workers
-        )
+    def param_grads(self, caches: tuple[Cache, ...], dout: Any) -> list[Params]:
+        def run(index: int) -> Params:
+            return self.model.param_grads(caches[index], rows_of(dout, self.slices[index]))
+
+        return parallel_map(run, range(len(self.slices)), self.workers)

@@ -76,7 +76,8 @@ class _OneBlasThread:
         self.lock = threading.Lock()
         self.held: dict[tuple[Any, int | None], tuple[int, int]] = {}  # (library, thread) -> (callers, old limit)
 
-    def _count(self, change: int) -> None:
+    def count(self, change: int) -> None:
+        """Notes that a caller has come (+1) or gone (-1)."""
         with self.lock:
             for library in _libraries():
                 scope = library, threading.get_ident() if _limits_each_thread(library) else None
@@ -85,12 +86,6 @@ class _OneBlasThread:
                     self.held[scope] = callers + change, had
                 else:
                     _limit(library, had)
-
-    def __enter__(self) -> None:
-        self._count(+1)
-
-    def __exit__(self, *_: object) -> None:
-        self._count(-1)
 
     def after_fork(self) -> None:
         """The parent's other threads do not exist in the child, so nobody would release what they hold."""
@@ -101,26 +96,49 @@ class _OneBlasThread:
         _pool.cache_clear()
 
 
-one_blas_thread = _OneBlasThread()
+_blas = _OneBlasThread()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=lambda: one_blas_thread.lock.acquire(),
-        after_in_parent=lambda: one_blas_thread.lock.release(),
-        after_in_child=one_blas_thread.after_fork,
+        before=lambda: _blas.lock.acquire(),
+        after_in_parent=lambda: _blas.lock.release(),
+        after_in_child=_blas.after_fork,
     )
 
 
-def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | None = None) -> list[R]:
-    """`[function(task) for task in tasks]`, on one thread a core but at most `workers`, the caller's included.
+_thread = threading.local()
 
-    Floating-point warnings are off inside: callers check their results instead.
+
+class steady:
+    """Inside, arithmetic does not depend on the caller's settings: BLAS has one thread, and NumPy does not warn.
+
+    Callers check their results instead. Entering again on the same thread costs next to nothing.
     """
+
+    def __enter__(self) -> None:
+        self.errstate = None if getattr(_thread, "is_steady", False) else np.errstate(all="ignore")
+        if self.errstate:
+            self.errstate.__enter__()
+            np.setbufsize(BUFFER)  # this ends with the errstate
+            _blas.count(+1)
+            _thread.is_steady = True
+
+    def __exit__(self, *_: object) -> None:
+        if self.errstate:
+            _thread.is_steady = False
+            _blas.count(-1)
+            self.errstate.__exit__(None, None, None)
+
+
+def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | None = None) -> list[R]:
+    """`[function(task) for task in tasks]`, on one thread a core but at most `workers`, the caller's included."""
+    if len(tasks) < 2 or workers == 1:
+        with steady():
+            return list(map(function, tasks))
     waiting, results = deque(enumerate(tasks)), [None] * len(tasks)
     errors: dict[int, BaseException] = {}
 
     def work() -> None:
-        with one_blas_thread, np.errstate(all="ignore"):
-            np.setbufsize(BUFFER)  # like errstate, this ends with the block
+        with steady():
             while not errors:
                 try:
                     index, task = waiting.popleft()
@@ -132,9 +150,8 @@ def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | 
                     errors[index] = error
 
     helpers = []
-    if len(tasks) > 1:
-        with suppress(RuntimeError):  # while the interpreter exits, the pool takes no work
-            helpers = [_pool().submit(work) for _ in range(min(len(tasks), workers or len(tasks), cores()) - 1)]
+    with suppress(RuntimeError):  # while the interpreter exits, the pool takes no work
+        helpers = [_pool().submit(work) for _ in range(min(len(tasks), workers or len(tasks), cores()) - 1)]
     work()
     for helper in helpers:
         if not helper.cancel():  # one that has not started, because the pool is busy, is not waited for

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from operator import call, itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -24,26 +25,27 @@ class Update(NamedTuple):
 
 
 def _whole(update: Update, results: list[Array]) -> None:
-    results[:] = (np.asarray(array, order="C") for array in update.function(*update.arrays))
+    results += [np.asarray(array, order="C") for array in update.function(*update.arrays)]
 
 
-def _block(update: Update, results: list[Array], block: slice) -> None:
-    for result, part in zip(results, update.function(*(a.reshape(-1)[block] for a in update.arrays)), strict=True):
+def _block(function: Callable[..., list[Array]], flat: list[Array], results: list[Array], block: slice) -> None:
+    for result, part in zip(results, function(*[array[block] for array in flat]), strict=True):
         result.reshape(-1)[block] = part
 
 
-def run_updates(updates: Mapping[str, Update], workers: int | None) -> dict[str, list[Array]]:
-    """`{path: update.function(*update.arrays)}`, with every result in C order."""
-    results: dict[str, list[Array]] = {path: [] for path in updates}
-    tasks: list[Callable[[], None]] = []
-    for path, update in sorted(updates.items(), key=lambda item: -item[1].arrays[0].size):
+def run_updates(updates: list[Update], workers: int | None) -> list[list[Array]]:
+    """`[update.function(*update.arrays) for update in updates]`, with every result in C order."""
+    results: list[list[Array]] = [[] for _ in updates]
+    tasks: list[tuple[int, Callable[[], None]]] = []
+    for update, own in zip(updates, results, strict=True):
         first = update.arrays[0]
         if update.elementwise and first.size > LARGE:
-            results[path] += (np.empty(first.shape, first.dtype) for _ in range(update.results))
-            update = update._replace(arrays=list(map(np.ascontiguousarray, update.arrays)))
-            tasks += (partial(_block, update, results[path], block) for block in bands(first.size, BLOCK))
+            own += (np.empty(first.shape, first.dtype) for _ in range(update.results))
+            run = partial(_block, update.function, [array.reshape(-1) for array in update.arrays], own)
+            tasks += ((BLOCK, partial(run, block)) for block in bands(first.size, BLOCK))
         else:
-            tasks.append(partial(_whole, update, results[path]))
-    work = sum(update.arrays[0].size if update.elementwise else WORTH_THREADS for update in updates.values())
-    parallel_map(lambda task: task(), tasks, workers if work >= WORTH_THREADS else 1)
+            tasks.append((first.size + (0 if update.elementwise else WORTH_THREADS), partial(_whole, update, own)))
+    tasks.sort(key=itemgetter(0), reverse=True)
+    is_small = sum(map(itemgetter(0), tasks)) < WORTH_THREADS
+    parallel_map(call, [task for _, task in tasks], 1 if is_small else workers)
     return results

@@ -57,7 +57,7 @@ def _forward(window: Window, groups: int, algorithm: Algorithm, params: Params, 
     sizes, chosen, has_few_windows = plan(window, groups, algorithm, len(weight), x.shape)
     if has_few_windows:
         return few_windows.forward(sizes, weight, bias, x), Cache(chosen, sizes, params, x, None)
-    cache, bias = _arranged(chosen, sizes, params, x), np.zeros(len(weight), x.dtype) if bias is None else bias
+    cache, bias = _arranged(chosen, sizes, params, x), np.zeros(len(weight), x.dtype) if bias is None else np.ascontiguousarray(bias)
     return to_nchw(KERNELS[chosen].forward(sizes, cache.filters, bias, cache.maps)), cache
 
 

@@ -31,6 +31,24 @@ from fnnet.kernels.transforms import from_points, points_shape, to_points
 from fnnet.kernels.winograd_plan import blocks, tilings
 
 
+import os
+KEPT = int(os.environ.get("KV",0))
+
+
+def _kept_shape(sizes, dtype):
+    shapes = [points_shape(of_x, *sizes.shape[2:]) for of_x, _ in tilings(sizes, dtype)]
+    return (len(shapes), *shapes[0]) if len(set(shapes)) == 1 and len(shapes)*np.prod(shapes[0]) <= KEPT else None
+
+
+@lru_cache(maxsize=256)
+def _arranging(sizes, dtype):
+    if not (shape := _kept_shape(sizes, dtype)): return None
+    recorder = Recorder(dtype, sizes.shape, shape)
+    for (of_x, _), inputs in zip(tilings(sizes, dtype), recorder.arguments[1]):
+        to_points(recorder, of_x, recorder.arguments[0], inputs)
+    return recorder.finish(), shape
+
+
 def _multiplier(recorder: Recorder, sizes: Sizes, filters: Array, as_matrices: Callable) -> Callable[..., None]:
     """A function (values, out) that, at each point, multiplies the values by the filters' own values there."""
     parts = blocks(sizes, recorder.dtype)
@@ -53,13 +71,13 @@ def _multiplier(recorder: Recorder, sizes: Sizes, filters: Array, as_matrices: C
 
 @lru_cache(maxsize=256)
 def _forward(sizes: Sizes, dtype: np.dtype) -> Recording:
-    recorder = Recorder(dtype, sizes.shape, sizes.filters_shape, (sizes.channels,), sizes.out_shape)
+    recorder = Recorder(dtype, (kept:=_kept_shape(sizes,dtype)) or sizes.shape, sizes.filters_shape, (sizes.channels,), sizes.out_shape)
     (x, filters, bias, out), (batch, channels) = recorder.arguments, sizes.shape[2:]
     multiply = _multiplier(recorder, sizes, transposed(recorder, filters), by_group)
-    for of_x, of_out in tilings(sizes, dtype):
-        inputs = recorder.blank(points_shape(of_x, batch, channels))
+    for band,(of_x, of_out) in enumerate(tilings(sizes, dtype)):
+        inputs = x[band] if kept else recorder.blank(points_shape(of_x, batch, channels))
         products = recorder.blank(points_shape(of_out, batch, sizes.channels))
-        to_points(recorder, of_x, x, inputs)
+        kept or to_points(recorder, of_x, x, inputs)
         multiply(inputs, products)
         # The first point reaches every pixel of its tile with weight 1, so that is the place to add the bias.
         recorder.call(np.add, products[0], bias, products[0])
@@ -70,15 +88,15 @@ def _forward(sizes: Sizes, dtype: np.dtype) -> Recording:
 @lru_cache(maxsize=256)
 def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
     gradients = sizes.shape, sizes.filters_shape, (sizes.channels,)
-    recorder = Recorder(dtype, sizes.shape, sizes.filters_shape, sizes.out_shape, *gradients)
+    recorder = Recorder(dtype, (kept:=_kept_shape(sizes,dtype)) or sizes.shape, sizes.filters_shape, sizes.out_shape, *gradients)
     (x, filters, dout, dx, dfilters, dbias), (batch, channels) = recorder.arguments, sizes.shape[2:]
     multiply = _multiplier(recorder, sizes, filters, outputs_by_group)
     for band, (of_x, of_out) in enumerate(tilings(sizes, dtype)):
-        inputs = recorder.blank(points_shape(of_x, batch, channels))
+        inputs = x[band] if kept else recorder.blank(points_shape(of_x, batch, channels))
         dproducts = recorder.blank(points_shape(of_out, batch, sizes.channels))
         to_points(recorder, of_out, dout, dproducts)
         column_sums(recorder, dproducts[0], dbias, adds=band > 0)
-        to_points(recorder, of_x, x, inputs)
+        kept or to_points(recorder, of_x, x, inputs)
         for points, transform in blocks(sizes, dtype):
             dvalues = staggered(recorder, (len(transform), *filters.shape[1:]))
             left, right = by_group(dproducts[points], sizes.groups), by_group(inputs[points], sizes.groups)
@@ -92,6 +110,8 @@ def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
 
 def arranged(sizes: Sizes, x: Array) -> Array:
     """(H, W, N, C) maps with any strides, as `forward` and `backward` read them."""
+    if a:=_arranging(sizes,x.dtype):
+        replay(a[0], np.ascontiguousarray(x), v:=empty(a[1],x.dtype)); return v
     return np.ascontiguousarray(x)
 
 

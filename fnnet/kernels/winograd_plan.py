@@ -19,7 +19,8 @@ from fnnet.kernels.transforms import Axis, Tiling
 from fnnet.trees import read_only
 
 LONGEST_KERNEL = 5
-CACHED = 1 << 19  # values in a band of tiles or a block of filters, if the two limits below allow
+import os
+CACHED = 1 << int(os.environ.get("CA",19))  # values in a band of tiles or a block of filters, if the two limits below allow
 FEWEST_POINTS = 16  # in a block
 FEWEST_ROWS = 64  # tiles * N in a band, so that transforming the filters for it pays; with more channels, as many
 MOVE, CALLS = 24, 1e6  # in multiply-adds: moving a value through a transform, and the fixed cost of the many calls

@@ -23,4 +23,4 @@ def backward(error: Array, dout: float) -> Grads:
 @tuple_constructor
 def mean_squared_error() -> Op:
     """The loss for regression. Its input is the pair (prediction, target)."""
-    return Op(forward, backward, loss_shape)
+    return Op(forward, backward, loss_shape, is_mean=True)

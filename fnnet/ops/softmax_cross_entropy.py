@@ -60,4 +60,4 @@ def softmax_cross_entropy(*, label_smoothing: float = 0.0, class_weights: Weight
     is_valid = weights is None or (any(weights) and all(0 <= weight < np.inf for weight in weights))
     require(is_valid, "class_weights must be finite and 0 or more, and not all 0")
     pair = partial(forward, label_smoothing, weights), backward
-    return Op(*pair, loss_shape, expects=partial(expects, weights), fast=in_c_order(*pair))
+    return Op(*pair, loss_shape, expects=partial(expects, weights), is_mean=weights is None, fast=in_c_order(*pair))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from toolz import concat, merge_with, unique
 from fnnet.core.checks import checked, require
 from fnnet.core.errors import InputError
 from fnnet.core.shapes import Array, Shape
-from fnnet.execution.threads import one_blas_thread
+from fnnet.execution.threads import steady
 from fnnet.execution.update import Update, run_updates
 from fnnet.optim.selectors import Selector, layers, named_layers
 from fnnet.trees import FrozenDict, Tree, freeze, from_leaves, leaves
@@ -59,7 +59,7 @@ def _updated(rules: list[Rule], step: int, rate_scale: float, count: int, *array
     return [leaf.param + direction, *new_slots]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Optimizer:
     """A chain of rules. Its state holds `step`, `rate_scale`, and a tree like the params for each slot."""
 
@@ -74,8 +74,7 @@ class Optimizer:
             require(
                 any(layers(name)(path, ()) for path in flat), f"there is no layer {name} with params; there are {known}"
             )
-        for path, rules in self._rules_by_leaf(flat).items():
-            slots = _slots(rules, path)
+        for path, (_, slots, _) in _plans(self, *((path, w.shape) for path, w in flat.items())).items():
             require(len(set(slots)) == len(slots), f"two pieces keep a slot of one name: {slots}")
             state |= {slot: np.zeros(flat[path].shape, flat[path].dtype) for slot in slots}
         return from_leaves(state)
@@ -86,33 +85,50 @@ class Optimizer:
     ) -> tuple[FrozenDict, FrozenDict]:
         """The next params and state. Several trees of gradients are added up. A leaf without one stays as it is."""
         flat, slots, step = leaves(params), leaves(state), int(state["step"])
-        gradients = self._prepared(_matching(flat, merge_with(list, map(leaves, (grads, *more)))))
-        rules = {path: own for path, own in self._rules_by_leaf(flat).items() if path in gradients}
+        gradients = self._prepared(_matching(flat, [leaves(tree) for tree in (grads, *more)]))
+        plans = _plans(self, *[(path, param.shape) for path, param in flat.items()])
+        moving, rate_scale = [path for path in plans if path in gradients], float(state["rate_scale"])
 
         def update(path: str) -> Update:
-            kept = [_stored(slots, slot) for slot in _slots(rules[path], path)]
-            function = partial(_updated, rules[path], step, float(state["rate_scale"]), len(gradients[path]))
-            elementwise = all(rule.elementwise for rule in rules[path])
-            return Update(function, [*gradients[path], flat[path], *kept], 1 + len(kept), elementwise)
+            (rules, names, elementwise), terms = plans[path], gradients[path]
+            for name in names:
+                if name not in slots:
+                    raise InputError(f"the state has no {name}; make it with this optimizer's init")
+            function = partial(_updated, rules, step, rate_scale, len(terms))
+            return Update(function, [*terms, flat[path], *map(slots.__getitem__, names)], 1 + len(names), elementwise)
 
-        for path, (param, *kept) in run_updates({path: update(path) for path in rules}, workers).items():
+        for path, (param, *kept) in zip(moving, run_updates(list(map(update, moving)), workers), strict=True):
             flat[path] = param
-            slots.update(zip(_slots(rules[path], path), kept, strict=True))
+            slots.update(zip(plans[path].slots, kept, strict=True))
         return from_leaves(flat), from_leaves(slots | {"step": np.array(step + 1)})
 
     def _prepared(self, gradients: dict[str, list[Array]]) -> dict[str, list[Array]]:
         for rule in self.rules:
             if rule.prepare:
                 sums = {path: reduce(np.add, gs) for path, gs in gradients.items() if rule.acts_on(path, gs[0].shape)}
-                with one_blas_thread:
+                with steady():
                     gradients = gradients | {path: [gradient] for path, gradient in rule.prepare(sums).items()}
         return gradients
 
-    def _rules_by_leaf(self, params: Tree) -> dict[str, list[Rule]]:
-        """The rules of each leaf that moves. A direction that no rule has turned downhill would raise the loss."""
-        require(not self.rules or any(rule.descends is not False for rule in self.rules), _NO_DESCENT)
-        chains = {path: [rule for rule in self.rules if rule.acts_on(path, w.shape)] for path, w in params.items()}
-        return {path: rules for path, rules in chains.items() if _descends(path, rules, chains)}
+
+class _Plan(NamedTuple):
+    """The rules that act on a leaf, and the paths of their slots in the state."""
+
+    rules: list[Rule]
+    slots: list[str]
+    elementwise: bool
+
+
+@lru_cache(maxsize=32)
+def _plans(optimizer: Optimizer, *shapes: tuple[str, Shape]) -> dict[str, _Plan]:
+    """A plan for each leaf that moves. A direction that no rule has turned downhill would raise the loss."""
+    require(not optimizer.rules or any(rule.descends is not False for rule in optimizer.rules), _NO_DESCENT)
+    chains = {path: [rule for rule in optimizer.rules if rule.acts_on(path, shape)] for path, shape in shapes}
+    return {
+        path: _Plan(rules, [f"{slot}.{path}" for r in rules for slot in r.slots], all(r.elementwise for r in rules))
+        for path, rules in chains.items()
+        if _descends(path, rules, chains)
+    }
 
 
 _NO_DESCENT = "no piece of this optimizer turns the gradient into a step; end the chain with descend(lr)"
@@ -130,23 +146,15 @@ def _descends(path: str, rules: list[Rule], chains: Mapping[str, list[Rule]]) ->
     return True not in partners
 
 
-def _slots(rules: list[Rule], path: str) -> list[str]:
-    return [f"{slot}.{path}" for rule in rules for slot in rule.slots]
-
-
-def _stored(slots: Tree, name: str) -> Array:
-    if name not in slots:
-        raise InputError(f"the state has no {name}; make it with this optimizer's init")
-    return slots[name]
-
-
-def _matching(params: Tree, gradients: dict[str, list[Array]]) -> dict[str, list[Array]]:
-    for path, terms in gradients.items():
+def _matching(params: Tree, trees: list[dict[str, Array]]) -> dict[str, list[Array]]:
+    """Each parameter's gradients, which must be like it."""
+    gradients: dict[str, list[Array]] = {}
+    for path, term in concat(tree.items() for tree in trees):
         param = params.get(path)
-        for term in terms:
-            if param is None or param.shape != term.shape or param.dtype != term.dtype:
-                expected = "no such parameter" if param is None else f"its parameter is {param.dtype} {param.shape}"
-                raise InputError(f"the gradient of {path} is {term.dtype} {term.shape}, but {expected}")
+        if param is None or param.shape != term.shape or param.dtype != term.dtype:
+            expected = "no such parameter" if param is None else f"its parameter is {param.dtype} {param.shape}"
+            raise InputError(f"the gradient of {path} is {term.dtype} {term.shape}, but {expected}")
+        gradients.setdefault(path, []).append(term)
     return gradients
 
 

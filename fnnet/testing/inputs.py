@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fnnet.core.contract import Cache
 from fnnet.core.errors import ContractError
 from fnnet.core.op import Op, Params
 from fnnet.core.shapes import arrays, map_arrays, shape_of
@@ -62,6 +63,8 @@ def named_arrays(value: Any, name: str) -> dict[str, Any]:
     """Every array inside mappings, tuples and lists, by its path."""
     if isinstance(value, np.ndarray | np.generic):
         return {name: value}
+    if isinstance(value, Cache):
+        return named_arrays(value.saved, name)
     if isinstance(value, Mapping):
         items = leaves(value).items()
     elif isinstance(value, tuple | list):

@@ -14,7 +14,7 @@ from fnnet.core.shapes import Array, arrays, map_arrays
 from fnnet.core.walk import infer, trace
 from fnnet.data import Dataset, to_float
 from fnnet.execution.shards import chunks, map_shards
-from fnnet.execution.threads import one_blas_thread
+from fnnet.execution.threads import steady
 from fnnet.metrics import Tally, ensemble, tally
 from fnnet.ops.center_crop import margins
 from fnnet.trees import dtype_of, read_only
@@ -74,7 +74,7 @@ def evaluate(model: Op, loss: Op, params: Mapping, data: Dataset, *, workers: in
         out = predict(model, params, chunk.images, workers=workers)
         return tally(loss, loss.forward({}, (out, chunk.labels))[0], out, chunk.labels)
 
-    with one_blas_thread, np.errstate(all="ignore"):
+    with steady():
         return reduce(Tally.plus, (score(data[rows]) for rows in chunks(data.images)))
 
 

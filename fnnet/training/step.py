@@ -1,6 +1,7 @@
 """One training step, as a pure function (state, batch) -> state."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,8 +14,9 @@ from fnnet.core.op import Op, Params
 from fnnet.core.shapes import Shapes, arrays
 from fnnet.core.walk import trace
 from fnnet.data import as_batch
-from fnnet.execution.shards import Sharded
-from fnnet.execution.threads import one_blas_thread
+from fnnet.execution.shards import backpropagate_in_shards
+from fnnet.core.statistics import tracked
+from fnnet.execution.threads import steady
 from fnnet.keys import Key, key
 from fnnet.metrics import Tally, tally
 from fnnet.optim import Optimizer
@@ -30,21 +32,6 @@ class TrainState(NamedTuple):
     step: int = 0
     tally: Tally = Tally()
     loss: float | None = None
-
-
-def _backpropagate(model: Any, loss: Op, params: Params, x: Any, targets: Any, key: Any) -> tuple[Any, ...]:
-    """Forward through the model and the loss, and back through both: (loss, gradients, output, the model's cache)."""
-    out, cache = model.forward(params, x, key=key)
-    value, loss_cache = loss.forward({}, (out, targets))
-    dout = loss.backward(loss_cache, 1.0).x
-    return value, model.param_grads(cache, dout), out, cache
-
-
-@checked
-def loss_and_grads(model: Op, loss: Op, params: Mapping, batch: Any, *, key: Key | None = None) -> tuple[Any, Params]:
-    """The loss on a batch of (inputs, targets), and its gradient by each parameter. A key means training."""
-    value, grads, _, _ = _backpropagate(model, loss, params, *as_batch(*batch), key)
-    return value, grads
 
 
 @checked
@@ -72,21 +59,21 @@ def train_step(
     Each batch is cut into `shards`, which run on up to `workers` threads. Shards change the bits; workers never do.
     """
     at_least(1, shards=shards, workers=workers)
-    return partial(_step, Sharded(model, shards, workers), loss, optimizer, augment)
+    return partial(_step, model, loss, optimizer, augment, shards, workers)
 
 
-def _step(sharded: Sharded, loss: Op, optimizer: Optimizer, augment: Any, state: TrainState, batch: Any) -> TrainState:
-    x, targets = as_batch(*(augment(state.key.derive("augment", state.step), batch) if augment else batch))
-    with one_blas_thread, np.errstate(all="ignore"):
-        value, grads, out, shards = _backpropagate(
-            sharded, loss, state.params, x, targets, state.key.derive(state.step)
-        )
-        if not np.isfinite(value):
-            raise DivergedError(f"the loss became {value} at step {state.step + 1}{_culprit(sharded.model, state, x)}")
-        params, opt_state = optimizer.step(state.params, state.opt_state, *grads, workers=sharded.workers)
-        params = sharded.model.track(params, *(cache for _, cache in shards))
-        totals = state.tally.plus(tally(loss, value, out, targets))
-    return TrainState(params, opt_state, state.key, state.step + 1, totals, float(value))
+def _step(
+    model: Op, loss: Op, optimizer: Optimizer, augment: Any, shards: Any, workers: Any, state: TrainState, batch: Any
+) -> TrainState:
+    batch = as_batch(*(augment(state.key.derive("augment", state.step), batch) if augment else batch))
+    key = state.key.derive(state.step)
+    with steady():
+        value, grads, out, seen = backpropagate_in_shards(shards, workers, model, loss, state.params, batch, key)
+        if not math.isfinite(value):
+            raise DivergedError(f"the loss became {value} at step {state.step + 1}{_culprit(model, state, batch.images)}")
+        params, opt_state = optimizer.step(state.params, state.opt_state, *grads, workers=workers)
+        totals = state.tally.plus(tally(loss, value, out, batch.labels))
+        return TrainState(tracked(params, seen), opt_state, state.key, state.step + 1, totals, value)
 
 
 def _culprit(model: Op, state: TrainState, x: Any) -> str:
