@@ -1,8 +1,8 @@
 """The substitute for `fnnet.ops.conv2d`, which chooses among the kernels.
 
-The shapes alone decide, so the choice is the same on every machine. `direct` and `winograd` work on reordered weights.
-When there are only a few windows, reordering would cost more than the convolution, and `few_windows` does the forward
-pass instead.
+The shapes alone decide, so the choice is the same on every machine. `direct` and `winograd` first reorder or transform
+the weights. When there are only a few windows, that would cost more than the convolution, and `few_windows` does the
+forward pass instead.
 """
 
 from functools import lru_cache, partial
@@ -15,7 +15,7 @@ from fnnet.core.op import Functions, Grads, Params
 from fnnet.core.shapes import Array, Shape
 from fnnet.core.windows import Window
 from fnnet.kernels import direct, few_windows, winograd, winograd_plan
-from fnnet.kernels.groups import bundle_size, from_filters, to_filters
+from fnnet.kernels.groups import bundle_size, unbundled, bundled
 from fnnet.kernels.layout import to_hwnc, to_nchw
 from fnnet.kernels.sizes import Sizes
 
@@ -49,7 +49,7 @@ def plan(window: Window, groups: int, algorithm: Algorithm, channels: int, shape
 
 def _arranged(algorithm: str, sizes: Sizes, params: Params, x: Array) -> Cache:
     maps = KERNELS[algorithm].arranged(sizes, x.transpose(2, 3, 0, 1))
-    return Cache(algorithm, sizes, params, maps, to_filters(sizes, params["weight"]))
+    return Cache(algorithm, sizes, params, maps, bundled(sizes, params["weight"]))
 
 
 def _forward(window: Window, groups: int, algorithm: Algorithm, params: Params, x: Array) -> tuple[Array, Cache]:
@@ -64,7 +64,7 @@ def _forward(window: Window, groups: int, algorithm: Algorithm, params: Params, 
 def _backward(cache: Cache, dout: Array, needs_dx: bool = True) -> Grads:
     algorithm, sizes, params, maps, filters = _arranged(*cache[:4]) if cache.filters is None else cache
     dmaps, dfilters, dbias = KERNELS[algorithm].backward(sizes, filters, maps, to_hwnc(dout), needs_dx)
-    dweight = from_filters(sizes, dfilters, params["weight"].shape)
+    dweight = unbundled(sizes, dfilters, params["weight"].shape)
     return Grads(to_nchw(dmaps), {"weight": dweight, "bias": dbias} if "bias" in params else {"weight": dweight})
 
 

@@ -18,7 +18,7 @@ from fnnet.kernels.products import (
     matmul_by_rows,
     outputs_by_group,
     sum_of_products,
-    transposed,
+    contiguous,
 )
 from fnnet.kernels.recording import Recorder, Recording, empty, replay
 from fnnet.kernels.sizes import Sizes, bands
@@ -51,7 +51,7 @@ def _matrices(sizes: Sizes, a: Array, *parts: int) -> Array:
 def _forward(sizes: Sizes, dtype: np.dtype) -> Recording:
     recorder = Recorder(dtype, arranged_shape(sizes), sizes.filters_shape, (sizes.channels,), sizes.out_shape)
     x, filters, bias, out = recorder.arguments
-    maps, biases, filters = padded(recorder, sizes, x), bias, transposed(recorder, filters)
+    maps, biases, filters = padded(recorder, sizes, x), bias, contiguous(recorder, filters.T)
     if out.size > SHORT * sizes.channels:  # NumPy broadcasts a long row much faster than a short one
         recorder.call(np.copyto, biases := recorder.blank(sizes.out_shape[1:]), bias)
     for rows in _bands(sizes, copied(sizes)):
@@ -67,17 +67,17 @@ def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
     recorder = Recorder(dtype, arranged_shape(sizes), sizes.filters_shape, sizes.out_shape, *gradients)
     x, filters, dout, dpadded, dfilters, dbias = recorder.arguments
     maps, sums = padded(recorder, sizes, x), recorder.blank(sizes.out_shape[2:])
-    total = recorder.blank(filters.mT.shape)
+    total = recorder.blank(filters.T.shape)
     for rows in _bands(sizes, copied(sizes)):
         matrix, part = patches(recorder, sizes, maps, rows), recorder.blank(total.shape) if rows.start else total
         sum_of_products(recorder, matrix, _matrices(sizes, dout[rows], len(matrix)), _matrices(sizes, part))
         if rows.start:
             recorder.call(np.add, total, part, total)
         column_sums(recorder, dout[rows].reshape(-1, sums.size), sums.reshape(-1), adds=rows.start > 0)
-    recorder.call(np.copyto, dfilters, total.mT)
+    recorder.call(np.copyto, dfilters, total.T)
     column_sums(recorder, sums, dbias)
     if needs_dx:
-        _add_to_windows(recorder, sizes, outputs_by_group(filters, sizes.groups), dout, dpadded)
+        _add_to_windows(recorder, sizes, outputs_by_group(contiguous(recorder, filters.transpose(2, 0, 1)), sizes.groups), dout, dpadded)
     return recorder.finish()
 
 
@@ -103,6 +103,6 @@ def forward(sizes: Sizes, filters: Array, bias: Array, x: Array) -> Array:
 def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> tuple[Array, Array, Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
     dpadded = np.empty(padded_shape(sizes.window, sizes.shape), x.dtype)
-    dfilters, dbias = empty(filters.shape, x.dtype), np.empty(sizes.channels, x.dtype)
+    dfilters, dbias = empty(sizes.filters_shape, x.dtype), np.empty(sizes.channels, x.dtype)
     replay(_backward(sizes, x.dtype, needs_dx), x, filters, dout, dpadded, dfilters, dbias)
     return unpad(sizes.window, dpadded), dfilters, dbias

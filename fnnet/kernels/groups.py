@@ -1,4 +1,4 @@
-"""Brings the weights into the kernels' order, and bundles narrow groups into wide ones on the way.
+"""Bundles narrow groups into wide ones.
 
 BLAS works on 16 channels as fast as on one. So neighbouring groups, such as those of a depthwise convolution, become
 one group, whose filters hold theirs on the diagonal, with zeros around them.
@@ -17,23 +17,21 @@ def bundle_size(groups: int, depth: int) -> int:
 
 
 def _diagonal(sizes: Sizes, filters: Array, bundle: int) -> Array:
-    """A view of each group's own filters: (taps, bundles, groups of a bundle, outputs, inputs)."""
-    blocks = filters.reshape(len(filters), sizes.groups, bundle, -1, bundle, sizes.depth // bundle)
-    return np.einsum("tbgogc->tbgoc", blocks)
+    """A view of each group's own filters: (bundles, groups of a bundle, outputs, inputs * taps)."""
+    blocks = filters.reshape(sizes.groups, bundle, sizes.channels // sizes.groups // bundle, bundle, -1)
+    return np.einsum("bgogc->bgoc", blocks)
 
 
-def to_filters(sizes: Sizes, weight: Array) -> Array:
+def bundled(sizes: Sizes, weight: Array) -> Array:
     """(O, C / groups, kh, kw) weights -> contiguous filters of `sizes.filters_shape`."""
-    by_tap, bundle = weight.reshape(*weight.shape[:2], -1).transpose(2, 0, 1), sizes.depth // weight.shape[1]
-    if bundle == 1:
-        return np.ascontiguousarray(by_tap)
+    if sizes.depth == weight.shape[1]:
+        return np.ascontiguousarray(weight)
     filters = np.zeros(sizes.filters_shape, weight.dtype)
-    diagonal = _diagonal(sizes, filters, bundle)
-    diagonal[...] = by_tap.reshape(diagonal.shape)
+    diagonal = _diagonal(sizes, filters, sizes.depth // weight.shape[1])
+    diagonal[...] = weight.reshape(diagonal.shape)
     return filters
 
 
-def from_filters(sizes: Sizes, filters: Array, shape: Shape) -> Array:
-    """The transpose of `to_filters`, for weights of this shape."""
-    own = filters if sizes.depth == shape[1] else _diagonal(sizes, filters, sizes.depth // shape[1])
-    return np.ascontiguousarray(own.reshape(len(own), -1).T).reshape(shape)
+def unbundled(sizes: Sizes, filters: Array, shape: Shape) -> Array:
+    """The transpose of `bundled`, for weights of this shape."""
+    return (filters if sizes.depth == shape[1] else _diagonal(sizes, filters, sizes.depth // shape[1])).reshape(shape)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fnnet.core.shapes import Array, Shape
 from fnnet.kernels.layout import padded_shape, unpad
-from fnnet.kernels.products import STAGGER
+from fnnet.kernels.products import STAGGER, contiguous
 from fnnet.kernels.recording import Recorder
 from fnnet.kernels.sizes import Sizes
 
@@ -78,10 +78,7 @@ def patches(recorder: Recorder, sizes: Sizes, maps: Array, rows: slice) -> Array
     """(parts, groups, windows, kh * kw * C / groups) for these output rows. By planes, each row is a part."""
     if _by_planes(sizes):
         return _from_lines(recorder, sizes, maps, rows)
-    copy = source = windows(sizes, maps, rows)
-    if not source.flags.c_contiguous:  # that of a 1×1 kernel may be
-        recorder.call(np.copyto, copy := recorder.blank(source.shape), source)
-    return copy.reshape(1, sizes.groups, -1, sizes.patch)
+    return contiguous(recorder, windows(sizes, maps, rows)).reshape(1, sizes.groups, -1, sizes.patch)
 
 
 def _from_lines(recorder: Recorder, sizes: Sizes, maps: Array, rows: slice) -> Array:

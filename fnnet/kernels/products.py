@@ -110,9 +110,11 @@ def outputs_by_group(filters: Array, groups: int) -> Array:
     return filters.reshape(*filters.shape[:-2], groups, -1, filters.shape[-1])
 
 
-def transposed(recorder: Recorder, filters: Array) -> Array:
-    """A copy of a stack of matrices, with each one transposed."""
-    recorder.call(np.copyto, copy := recorder.blank(filters.mT.shape), filters.mT)
+def contiguous(recorder: Recorder, a: Array) -> Array:
+    """`a` in C order, which may take a copy."""
+    if a.flags.c_contiguous:
+        return a
+    recorder.call(np.copyto, copy := recorder.blank(a.shape), a)
     return copy
 
 

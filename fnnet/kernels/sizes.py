@@ -18,8 +18,8 @@ class Sizes(NamedTuple):
 
     @property
     def filters_shape(self) -> Shape:
-        """The kernels read the weights as (kh * kw, O, C / groups): a matrix for each tap, or pixel of the window."""
-        return self.window.kernel[0] * self.window.kernel[1], self.channels, self.depth
+        """The weights as (O, C / groups, taps). A tap is one pixel of the window."""
+        return self.channels, self.depth, self.window.kernel[0] * self.window.kernel[1]
 
     @property
     def patch(self) -> int:

@@ -16,8 +16,7 @@ from fnnet.kernels.products import flat, matmul_by_columns
 from fnnet.kernels.recording import Recorder
 from fnnet.trees import read_only
 
-import os
-JOINED = int(os.environ.get("J",1_500_000))  # the most multiply-adds in an axis whose tiles are joined
+JOINED = 4_000_000  # the most multiply-adds in an axis whose tiles are joined
 
 
 class Axis(NamedTuple):

@@ -23,7 +23,6 @@ from fnnet.kernels.products import (
     outputs_by_group,
     staggered,
     sum_of_products,
-    transposed,
 )
 from fnnet.kernels.recording import Recorder, Recording, empty, replay
 from fnnet.kernels.sizes import Sizes
@@ -31,34 +30,20 @@ from fnnet.kernels.transforms import from_points, points_shape, to_points
 from fnnet.kernels.winograd_plan import blocks, tilings
 
 
-import os
-KEPT = int(os.environ.get("KV",0))
-
-
-def _kept_shape(sizes, dtype):
-    shapes = [points_shape(of_x, *sizes.shape[2:]) for of_x, _ in tilings(sizes, dtype)]
-    return (len(shapes), *shapes[0]) if len(set(shapes)) == 1 and len(shapes)*np.prod(shapes[0]) <= KEPT else None
-
-
-@lru_cache(maxsize=256)
-def _arranging(sizes, dtype):
-    if not (shape := _kept_shape(sizes, dtype)): return None
-    recorder = Recorder(dtype, sizes.shape, shape)
-    for (of_x, _), inputs in zip(tilings(sizes, dtype), recorder.arguments[1]):
-        to_points(recorder, of_x, recorder.arguments[0], inputs)
-    return recorder.finish(), shape
-
-
-def _multiplier(recorder: Recorder, sizes: Sizes, filters: Array, as_matrices: Callable) -> Callable[..., None]:
+def _multiplier(recorder: Recorder, sizes: Sizes, filters: Array, is_forward: bool) -> Callable[..., None]:
     """A function (values, out) that, at each point, multiplies the values by the filters' own values there."""
     parts = blocks(sizes, recorder.dtype)
 
     @lru_cache(maxsize=1)  # a single block serves all bands
     def filters_at(block: int) -> Array:
         transform = parts[block][1]
-        evaluated = staggered(recorder, (len(transform), *filters.shape[1:]))
-        matmul_by_columns(recorder, transform, flat(filters), flat(evaluated))
-        return as_matrices(evaluated, sizes.groups)
+        if is_forward:
+            evaluated = staggered(recorder, (len(transform), sizes.depth, sizes.channels))
+            matmul_by_columns(recorder, transform, filters.transpose(1, 2, 0), evaluated.swapaxes(0, 1))
+            return by_group(evaluated, sizes.groups)
+        evaluated = staggered(recorder, (len(transform), sizes.channels, sizes.depth))
+        matmul_by_columns(recorder, transform, filters.reshape(-1, filters.shape[2]).T, flat(evaluated))
+        return outputs_by_group(evaluated, sizes.groups)
 
     def multiply(values: Array, out: Array) -> None:
         for block, (points, _) in enumerate(parts):
@@ -71,13 +56,13 @@ def _multiplier(recorder: Recorder, sizes: Sizes, filters: Array, as_matrices: C
 
 @lru_cache(maxsize=256)
 def _forward(sizes: Sizes, dtype: np.dtype) -> Recording:
-    recorder = Recorder(dtype, (kept:=_kept_shape(sizes,dtype)) or sizes.shape, sizes.filters_shape, (sizes.channels,), sizes.out_shape)
+    recorder = Recorder(dtype, sizes.shape, sizes.filters_shape, (sizes.channels,), sizes.out_shape)
     (x, filters, bias, out), (batch, channels) = recorder.arguments, sizes.shape[2:]
-    multiply = _multiplier(recorder, sizes, transposed(recorder, filters), by_group)
-    for band,(of_x, of_out) in enumerate(tilings(sizes, dtype)):
-        inputs = x[band] if kept else recorder.blank(points_shape(of_x, batch, channels))
+    multiply = _multiplier(recorder, sizes, filters, is_forward=True)
+    for of_x, of_out in tilings(sizes, dtype):
+        inputs = recorder.blank(points_shape(of_x, batch, channels))
         products = recorder.blank(points_shape(of_out, batch, sizes.channels))
-        kept or to_points(recorder, of_x, x, inputs)
+        to_points(recorder, of_x, x, inputs)
         multiply(inputs, products)
         # The first point reaches every pixel of its tile with weight 1, so that is the place to add the bias.
         recorder.call(np.add, products[0], bias, products[0])
@@ -88,20 +73,23 @@ def _forward(sizes: Sizes, dtype: np.dtype) -> Recording:
 @lru_cache(maxsize=256)
 def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
     gradients = sizes.shape, sizes.filters_shape, (sizes.channels,)
-    recorder = Recorder(dtype, (kept:=_kept_shape(sizes,dtype)) or sizes.shape, sizes.filters_shape, sizes.out_shape, *gradients)
+    recorder = Recorder(dtype, sizes.shape, sizes.filters_shape, sizes.out_shape, *gradients)
     (x, filters, dout, dx, dfilters, dbias), (batch, channels) = recorder.arguments, sizes.shape[2:]
-    multiply = _multiplier(recorder, sizes, filters, outputs_by_group)
+    multiply = _multiplier(recorder, sizes, filters, is_forward=False)
     for band, (of_x, of_out) in enumerate(tilings(sizes, dtype)):
-        inputs = x[band] if kept else recorder.blank(points_shape(of_x, batch, channels))
+        inputs = recorder.blank(points_shape(of_x, batch, channels))
         dproducts = recorder.blank(points_shape(of_out, batch, sizes.channels))
         to_points(recorder, of_out, dout, dproducts)
         column_sums(recorder, dproducts[0], dbias, adds=band > 0)
-        kept or to_points(recorder, of_x, x, inputs)
+        to_points(recorder, of_x, x, inputs)
         for points, transform in blocks(sizes, dtype):
-            dvalues = staggered(recorder, (len(transform), *filters.shape[1:]))
+            dvalues = staggered(recorder, (len(transform), sizes.channels, sizes.depth))
             left, right = by_group(dproducts[points], sizes.groups), by_group(inputs[points], sizes.groups)
             sum_of_products(recorder, left, right, outputs_by_group(dvalues, sizes.groups))
-            matmul_by_columns(recorder, transform.T, flat(dvalues), flat(dfilters), adds=band > 0 or points.start > 0)
+            part = recorder.blank(dfilters.shape) if band or points.start else dfilters
+            matmul_by_rows(recorder, flat(dvalues).T, transform, part.reshape(-1, transform.shape[1]))
+            if part is not dfilters:
+                recorder.call(np.add, dfilters, part, dfilters)
         if needs_dx:
             multiply(dproducts, dinputs := recorder.blank(inputs.shape))
             from_points(recorder, of_x, dinputs, dx)
@@ -110,8 +98,6 @@ def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
 
 def arranged(sizes: Sizes, x: Array) -> Array:
     """(H, W, N, C) maps with any strides, as `forward` and `backward` read them."""
-    if a:=_arranging(sizes,x.dtype):
-        replay(a[0], np.ascontiguousarray(x), v:=empty(a[1],x.dtype)); return v
     return np.ascontiguousarray(x)
 
 
@@ -124,6 +110,6 @@ def forward(sizes: Sizes, filters: Array, bias: Array, x: Array) -> Array:
 
 def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> tuple[Array, Array, Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
-    dx, dfilters, dbias = empty(sizes.shape, x.dtype), empty(filters.shape, x.dtype), np.empty(sizes.channels, x.dtype)
+    dx, dfilters, dbias = empty(sizes.shape, x.dtype), empty(sizes.filters_shape, x.dtype), np.empty(sizes.channels, x.dtype)
     replay(_backward(sizes, x.dtype, needs_dx), x, filters, dout, dx, dfilters, dbias)
     return dx, dfilters, dbias

@@ -19,8 +19,7 @@ from fnnet.kernels.transforms import Axis, Tiling
 from fnnet.trees import read_only
 
 LONGEST_KERNEL = 5
-import os
-CACHED = 1 << int(os.environ.get("CA",19))  # values in a band of tiles or a block of filters, if the two limits below allow
+CACHED = 1 << 19  # values in a band of tiles or a block of filters, if the two limits below allow
 FEWEST_POINTS = 16  # in a block
 FEWEST_ROWS = 64  # tiles * N in a band, so that transforming the filters for it pays; with more channels, as many
 MOVE, CALLS = 24, 1e6  # in multiply-adds: moving a value through a transform, and the fixed cost of the many calls
@@ -94,6 +93,7 @@ def tilings(sizes: Sizes, dtype: np.dtype) -> Iterator[tuple[Tiling, Tiling]]:
 
 def blocks(sizes: Sizes, dtype: np.dtype) -> list[tuple[slice, Array]]:
     """Each block of points, and the matrix that evaluates a filter's kh * kw taps at them."""
-    transform = read_only(np.kron(*(axis.filters for axis in _axes(sizes))).astype(dtype))
+    transform = np.kron(*(axis.filters for axis in _axes(sizes))).astype(dtype)
     most = max(FEWEST_POINTS, CACHED // (sizes.depth * sizes.channels))
-    return [(points, transform[points]) for points in bands(len(transform), most)]
+    # The weights enter the product transposed. OpenBLAS is twice as quick if the other factor is transposed too.
+    return [(points, read_only(np.asfortranarray(transform[points]))) for points in bands(len(transform), most)]

@@ -31,4 +31,4 @@ def backward(cache: tuple[Array, Array], dout: float) -> Grads:
 @tuple_constructor
 def sigmoid_cross_entropy() -> Op:
     """The loss for two classes, several labels at once, or a mask. Its input is the pair (logits, targets)."""
-    return Op(forward, backward, loss_shape)
+    return Op(forward, backward, loss_shape, is_mean=True)
