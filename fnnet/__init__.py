@@ -54,10 +54,10 @@ from fnnet.ops.softmax import softmax
 from fnnet.ops.softmax_cross_entropy import softmax_cross_entropy
 from fnnet.ops.tanh import tanh
 from fnnet.ops.upsample import upsample
+from fnnet.training.backpropagation import loss_and_grads
 from fnnet.training.fit import Progress, fit
 from fnnet.training.inference import activations, apply, evaluate, predict
 from fnnet.training.step import TrainState, initial_state, train_step
-from fnnet.training.backpropagation import loss_and_grads
 from fnnet.training.summary import summarize
 from fnnet.trees import freeze
 

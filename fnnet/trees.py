@@ -1,6 +1,6 @@
 """Immutable trees: nested mappings with read-only arrays at the leaves."""
 
-from collections.abc import Callable, ItemsView, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,9 @@ class FrozenDict(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._items)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._items
 
     def __or__(self, other: Tree) -> "FrozenDict":
         return FrozenDict({**self._items, **other})

@@ -36,7 +36,9 @@ class Route(NamedTuple):
 
     def joined(self, trees: Tree) -> Params:
         """The children's params or gradients as the combinator's own."""
-        return {name: tree for name, tree in trees.items() if tree is not EMPTY} if self.nests else trees.get("op", EMPTY)
+        return (
+            {name: tree for name, tree in trees.items() if tree is not EMPTY} if self.nests else trees.get("op", EMPTY)
+        )
 
     def blamed(self, error: LayerError, name: str, child: Op) -> LayerError:
         """A child's error, as seen from the combinator."""
@@ -95,7 +97,9 @@ def _backward(route: Route, children: Tree, calls: Calls, dout: Any, needs_dx: b
 
     dx = route.backward(layers_for(children, call), dout)
     for name in filter(waiting.get, waiting):
-        raise route.blamed(ContractError("the backward route calls it less often than the forward route"), name, children[name])
+        raise route.blamed(
+            ContractError("the backward route calls it less often than the forward route"), name, children[name]
+        )
     return Grads(dx, route.joined(grads))
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fnnet.core.errors import ContractError, LayerError
-from fnnet.core.shapes import arrays, map_arrays, sample, shape_of
+from fnnet.core.shapes import arrays, sample, shape_of
 from fnnet.keys import Key
 from fnnet.trees import BRANCHES, EMPTY, FrozenDict, Tree, from_leaves, leaves, read_only
 
@@ -73,38 +73,48 @@ def _expect_batch(op: Any, x: Any) -> np.ndarray:
     return x
 
 
-def _output(out: Any, x: np.ndarray) -> tuple[Any, Any]:
-    """The output, read-only, and its type. Each of its arrays has the input's dtype, and a row for each sample."""
-    if isinstance(out, np.ndarray) and out.dtype == x.dtype and (shape := out.shape)[:1] == x.shape[:1]:
-        return read_only(out), (x.dtype, shape)
+def _output(out: Any, x: np.ndarray) -> Any:
+    """Each array of an output has the input's dtype, and a row for each sample."""
+    if isinstance(out, np.ndarray) and out.dtype == x.dtype and out.ndim and len(out) == len(x):
+        out = out.view()
+        out.setflags(False)
+        return out
     if isinstance(out, tuple) and out:
-        return tuple(_output(part, x)[0] for part in out), _type_of(out)
+        return tuple(_output(part, x) for part in out)
     expected = f"{x.dtype} like its input, with a row for each of its {len(x)} samples"
     raise ContractError(f"the out that forward returns must be {expected}, but it is {_shown(_type_of(out))}")
 
 
-def forward(op: Any, params: Params, x: Any, *, key: Key | None = None) -> tuple[Any, Cache]:
-    """The output, and the cache that `backward` needs. A key means training."""
+def run(op: Any, params: Params, x: Any, key: Key | None = None) -> tuple[Any, Any]:
+    """The output, and what the op's own `forward` saved."""
     try:
         if type(x) is np.ndarray and x.dtype in FLOATS and x.size and x.ndim:
-            first, x_type = x, (x.dtype, x.shape)
+            first = x
         else:  # a combinator leaves this to its children, which have names to report
-            first, x_type = arrays(x)[0] if op.route else _expect_batch(op, x), _type_of(x)
-        if key is not None and not isinstance(key, Key):
-            raise LayerError(f"expected a key such as fnnet.key(0), got {key!r}")
-        key, learned = (None, EMPTY) if op.is_frozen else (key, params)
+            first = arrays(x)[0] if op.route else _expect_batch(op, x)
         if op.expects:
             op.expects(params, x)
         result = op.functions.forward(params, x, key=key) if op.takes_key else op.functions.forward(params, x)
         if not isinstance(result, tuple) or len(result) != 2:
             raise ContractError(f"forward must return the pair (out, cache), but it gave {_shown(_type_of(result))}")
         out, saved = result
-        if first is not x and not isinstance(out, tuple) and np.ndim(out) == 0:  # a loss, of (prediction, target)
-            return first.dtype.type(out), Cache(saved, op, learned, x_type[0], None)
-        out, out_type = _output(out, first)
+        is_loss = first is not x and not isinstance(out, tuple) and np.ndim(out) == 0
+        return first.dtype.type(out) if is_loss else _output(out, first), saved
     except LayerError as error:
         raise error.of(op.kind) from None
-    return out, Cache(saved, op, learned, x_type, out_type)
+
+
+def forward(op: Any, params: Params, x: Any, *, key: Key | None = None) -> tuple[Any, Cache]:
+    """The output, and the cache that `backward` needs. A key means training."""
+    if key is not None and not isinstance(key, Key):
+        raise LayerError(f"expected a key such as fnnet.key(0), got {key!r}", op.kind)
+    key, learned = (None, EMPTY) if op.is_frozen else (key, params)
+    out, saved = run(op, params, x, key)
+    if type(x) is type(out) is np.ndarray:
+        return out, Cache(saved, op, learned, _array_type(x), _array_type(out))
+    if isinstance(out, np.generic):  # a loss, which has a gradient by its prediction alone
+        return out, Cache(saved, op, learned, _type_of(x[0]), None)
+    return out, Cache(saved, op, learned, _type_of(x), _type_of(out))
 
 
 def _expect_dout(op: Any, cache: Cache, dout: Any) -> Any:

@@ -53,7 +53,9 @@ def measurements(cache: Cache, place: tuple[str, ...] = ()) -> list[Measurement]
     """All that a forward pass has measured."""
     op, saved = cache.op, cache.saved
     if op.route and cache.params:
-        inner = ((call, (*place, name) if op.route.nests else place) for name in saved for call in saved[name] if call.params)
+        inner = (
+            (call, (*place, name) if op.route.nests else place) for name in saved for call in saved[name] if call.params
+        )
         return list(concat(starmap(measurements, inner)))
     if op.tracker and hasattr(saved, "moments"):
         return [Measurement(place, op.tracker, saved.moments)] if saved.moments else []

@@ -44,7 +44,7 @@ class Window(NamedTuple):
 
     def expects(self, params: Params, x: Array) -> None:
         """Refuses anything but images that the window fits into."""
-        self.positions(*image_shape(x.shape[1:])[1:])
+        self.positions(*(x.shape[2:] if x.ndim == 4 else image_shape(x.shape[1:])))
 
 
 def pooling_window(kernel: Size, stride: Size | None, padding: Size) -> Window:

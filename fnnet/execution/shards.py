@@ -8,14 +8,14 @@ import numpy as np
 from toolz import concat, mapcat
 
 from fnnet.core.contract import Cache, is_statistic
-from fnnet.core.statistics import Measurement, measurements
-from fnnet.trees import leaves
-from fnnet.training.backpropagation import backpropagate
 from fnnet.core.op import Op, Params
 from fnnet.core.shapes import Shape, arrays, map_arrays, rows_of
+from fnnet.core.statistics import Measurement, measurements
 from fnnet.execution.threads import parallel_map
 from fnnet.kernels.sizes import bands
 from fnnet.keys import Key
+from fnnet.training.backpropagation import backpropagate
+from fnnet.trees import leaves
 
 MOST_IN_TRAINING = 128
 MOST_IN_INFERENCE = 64
@@ -56,6 +56,8 @@ def map_shards(function: Callable[[Any], Any], x: Any, workers: int | None) -> A
     """`function(x)` at inference, in shards of a bounded size, so that memory does not grow with the samples."""
     shape = arrays(x)[0].shape
     shards = _slices(shape, 2 * math.ceil(shape[0] / (2 * _most_in_inference(shape))))
+    if len(shards) == 1:
+        return parallel_map(function, [x])[0]
     return map_arrays(_joined, *parallel_map(lambda rows: function(rows_of(x, rows)), shards, workers))
 
 

@@ -1,6 +1,6 @@
 """Runs the updates of an optimizer's leaves on threads, and those of large leaves in blocks that stay in the cache."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from operator import call, itemgetter
 from typing import NamedTuple

@@ -5,6 +5,7 @@ the weights. When there are only a few windows, that would cost more than the co
 forward pass instead.
 """
 
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
@@ -15,55 +16,65 @@ from fnnet.core.op import Functions, Grads, Params
 from fnnet.core.shapes import Array, Shape
 from fnnet.core.windows import Window
 from fnnet.kernels import direct, few_windows, winograd, winograd_plan
-from fnnet.kernels.groups import bundle_size, unbundled, bundled
+from fnnet.kernels.groups import bundle_size, bundled, unbundled
 from fnnet.kernels.layout import to_hwnc, to_nchw
+from fnnet.kernels.recording import Recording, replay
 from fnnet.kernels.sizes import Sizes
 
 Algorithm = Literal["auto", "direct", "winograd"]
 KERNELS = {"direct": direct, "winograd": winograd}
 
 
-class Cache(NamedTuple):
+class Plan(NamedTuple):
+    """How a convolution of given shapes is computed. `small` is the recording of `few_windows`, where that suits."""
+
     algorithm: str
     sizes: Sizes
-    params: Params
-    maps: Array
-    filters: Array | None  # None after `few_windows`, which leaves the maps as they came too
+    small: Recording | None
 
 
 @lru_cache(maxsize=256)
-def plan(window: Window, groups: int, algorithm: Algorithm, channels: int, shape: Shape) -> tuple[Sizes, str, bool]:
-    """For (N, C, H, W) input: the sizes, the kernel, and whether there are few windows.
-
-    "auto" picks the lower estimated cost. A picture's few channels go to `direct`, which alone reads them quickly.
-    """
+def plan(window: Window, groups: int, algorithm: Algorithm, channels: int, shape: Shape, dtype: np.dtype) -> Plan:
+    """The kernel of lower estimated cost. A picture's few channels go to `direct`, which alone reads them quickly."""
     batch, inputs, height, width = shape
     bundles = groups // bundle_size(groups, inputs // groups)
     out_shape = (*window.positions(height, width), batch, channels)
     sizes = Sizes(window, (height, width, batch, inputs), out_shape, channels, bundles, inputs // bundles)
     if algorithm != "auto":
-        return sizes, algorithm, False
+        return Plan(algorithm, sizes, None)
     pays = inputs > 4 and winograd_plan.fits(window) and winograd_plan.cost(sizes) < direct.cost(sizes)
-    return sizes, "winograd" if pays else "direct", groups == 1 and few_windows.suits(sizes)
+    small = few_windows.recording(sizes, dtype) if groups == 1 and few_windows.suits(sizes) else None
+    return Plan("winograd" if pays else "direct", sizes, small)
 
 
-def _arranged(algorithm: str, sizes: Sizes, params: Params, x: Array) -> Cache:
-    maps = KERNELS[algorithm].arranged(sizes, x.transpose(2, 3, 0, 1))
-    return Cache(algorithm, sizes, params, maps, bundled(sizes, params["weight"]))
+@dataclass(slots=True)
+class Cache:
+    algorithm: str
+    sizes: Sizes
+    params: Params
+    maps: Array
+    filters: Array | None  # None after `few_windows`, which does not arrange the maps for the kernel either
+
+
+def _arranged(algorithm: str, sizes: Sizes, params: Params, maps: Array) -> Cache:
+    return Cache(algorithm, sizes, params, KERNELS[algorithm].arranged(sizes, maps), bundled(sizes, params["weight"]))
 
 
 def _forward(window: Window, groups: int, algorithm: Algorithm, params: Params, x: Array) -> tuple[Array, Cache]:
-    weight, bias = params["weight"], params.get("bias")
-    sizes, chosen, has_few_windows = plan(window, groups, algorithm, len(weight), x.shape)
-    if has_few_windows:
-        return few_windows.forward(sizes, weight, bias, x), Cache(chosen, sizes, params, x, None)
-    cache, bias = _arranged(chosen, sizes, params, x), np.zeros(len(weight), x.dtype) if bias is None else np.ascontiguousarray(bias)
+    weight, bias, maps = np.ascontiguousarray(params["weight"]), params.get("bias"), x.transpose(2, 3, 0, 1)
+    chosen, sizes, small = plan(window, groups, algorithm, len(weight), x.shape, x.dtype)
+    bias = np.zeros(len(weight), x.dtype) if bias is None else np.ascontiguousarray(bias)
+    if small:
+        replay(small, np.ascontiguousarray(maps), weight, bias, out := np.empty(sizes.out_shape, x.dtype))
+        return out.transpose(2, 3, 0, 1), Cache(chosen, sizes, params, maps, None)
+    cache = _arranged(chosen, sizes, params, maps)
     return to_nchw(KERNELS[chosen].forward(sizes, cache.filters, bias, cache.maps)), cache
 
 
 def _backward(cache: Cache, dout: Array, needs_dx: bool = True) -> Grads:
-    algorithm, sizes, params, maps, filters = _arranged(*cache[:4]) if cache.filters is None else cache
-    dmaps, dfilters, dbias = KERNELS[algorithm].backward(sizes, filters, maps, to_hwnc(dout), needs_dx)
+    algorithm, sizes, params = cache.algorithm, cache.sizes, cache.params
+    cache = _arranged(algorithm, sizes, params, cache.maps) if cache.filters is None else cache
+    dmaps, dfilters, dbias = KERNELS[algorithm].backward(sizes, cache.filters, cache.maps, to_hwnc(dout), needs_dx)
     dweight = unbundled(sizes, dfilters, params["weight"].shape)
     return Grads(to_nchw(dmaps), {"weight": dweight, "bias": dbias} if "bias" in params else {"weight": dweight})
 

@@ -14,11 +14,11 @@ from fnnet.kernels.patches import arranged, arranged_shape, copied, padded, patc
 from fnnet.kernels.products import (
     by_group,
     column_sums,
+    contiguous,
     lanes,
     matmul_by_rows,
     outputs_by_group,
     sum_of_products,
-    contiguous,
 )
 from fnnet.kernels.recording import Recorder, Recording, empty, replay
 from fnnet.kernels.sizes import Sizes, bands
@@ -77,7 +77,13 @@ def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
     recorder.call(np.copyto, dfilters, total.T)
     column_sums(recorder, sums, dbias)
     if needs_dx:
-        _add_to_windows(recorder, sizes, outputs_by_group(contiguous(recorder, filters.transpose(2, 0, 1)), sizes.groups), dout, dpadded)
+        _add_to_windows(
+            recorder,
+            sizes,
+            outputs_by_group(contiguous(recorder, filters.transpose(2, 0, 1)), sizes.groups),
+            dout,
+            dpadded,
+        )
     return recorder.finish()
 
 

@@ -1,49 +1,65 @@
-"""The forward convolution of a small input, such as one image, as one product with the weights as they lie.
+"""The forward convolution of a small input, such as one image, with as few NumPy calls as possible.
 
-Here it is cheaper to gather the windows in the weights' order than to reorder the weights. One `take` does that for
-all channels, from a list of places that depends only on the sizes. Padding is read from a zero after each channel.
+One `take` gathers the windows, from a list of places that depends only on the sizes. That gives each window tap by
+tap, while the weights lie channel by channel, so the smaller of the two is reordered. One product then does the rest.
 """
 
-from functools import lru_cache
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fnnet.core.shapes import Array
-from fnnet.kernels.products import stacks_for
+from fnnet.kernels.products import contiguous, matmul_by_rows, multiplies_in_place
+from fnnet.kernels.recording import Recorder, Recording
 from fnnet.kernels.sizes import Sizes
+from fnnet.trees import read_only
 
 SETUP = 20_000  # gathering this many values takes as long as the other kernels need to get going
+MOST = 1 << 19  # values to gather, which bounds the memory of the lists of places
 
 
 def suits(sizes: Sizes) -> bool:
-    """Whether gathering the windows is cheaper than reordering the weights for another kernel."""
+    """Whether the input is small enough."""
     rows, columns, batch, channels = sizes.out_shape
-    return (rows * columns * batch - 2 * channels) * sizes.patch < SETUP
+    gathered = rows * columns * batch * sizes.patch
+    return gathered < min(2 * channels * sizes.patch + SETUP, MOST)
 
 
-@lru_cache(maxsize=256)
-def _plan(sizes: Sizes) -> tuple[Array, int]:
-    """For each tap and window, the place of its pixel in a channel; and into how many parts the product is cut."""
-    window, (height, width, batch, _) = sizes.window, sizes.shape
-    numbers = np.arange(height * width * batch).reshape(height, width, batch)
+def _places(sizes: Sizes) -> Array:
+    """(windows, taps): the number of each pixel. Padding is read from a pixel of zeros after the last."""
+    window, numbers = sizes.window, np.arange(np.prod(sizes.shape[:3])).reshape(sizes.shape[:3])
     padded = np.pad(numbers, (*window.border[2:], (0, 0)), constant_values=numbers.size)
     windows = sliding_window_view(padded, window.span, axis=(0, 1))[:: window.stride[0], :: window.stride[1]]
-    places = windows[..., :: window.dilation[0], :: window.dilation[1]].transpose(3, 4, 0, 1, 2).flatten()
-    stacks = stacks_for(sizes.channels, len(places) * sizes.depth, 4, 4)
-    return places, stacks[0].parts if len(stacks) == 1 else 1
+    return windows[..., :: window.dilation[0], :: window.dilation[1]].reshape(-1, sizes.filters_shape[2]).copy()
 
 
-def forward(sizes: Sizes, weight: Array, bias: Array | None, x: Array) -> Array:
-    """(N, C, H, W) -> (N, O, H', W')."""
-    (places, parts), (height, width, batch, inputs), channels = _plan(sizes), sizes.shape, sizes.channels
-    planes = np.zeros((inputs, height * width * batch + 1), x.dtype)
-    planes[:, :-1].reshape(inputs, height, width, batch)[...] = x.transpose(1, 2, 3, 0)
-    windows = planes.take(places, axis=1, mode="wrap").reshape(weight.size // channels, -1)
-    if windows.shape[1] > channels:
-        out = windows.T @ weight.reshape(channels, -1).T
+def _take(places: Array, pixels: Array, out: Array) -> None:
+    pixels.take(places, 0, out, "wrap")
+
+
+def recording(sizes: Sizes, dtype: np.dtype) -> Recording:
+    """The calls on (H, W, N, C) maps, the weights, the bias, and the (H', W', N, O) output."""
+    recorder = Recorder(dtype, sizes.shape, sizes.filters_shape, (sizes.channels,), sizes.out_shape)
+    (x, filters, bias, out), places, (channels, depth, taps) = recorder.arguments, _places(sizes), sizes.filters_shape
+    pixels = recorder.blank((x.size // depth + 1, depth))
+    recorder.call(np.ndarray.fill, pixels[-1], 0)
+    recorder.call(np.ndarray.__setitem__, pixels[:-1], ..., x.reshape(-1, depth))
+    if len(places) > channels:
+        recorder.call(partial(_take, places), pixels, windows := recorder.blank((*places.shape, depth)))
+        matrix = contiguous(recorder, filters.T).reshape(-1, channels)
+    elif multiplies_in_place():  # there, a product with the identity transposes twice as fast as a copy
+        recorder.call(partial(_take, places), pixels, by_tap := recorder.blank((*places.shape, depth)))
+        identity = read_only(np.eye(taps, dtype=dtype, order="F"))
+        recorder.call(np.matmul, by_tap.mT, identity, windows := recorder.blank(by_tap.mT.shape))
+        matrix = filters.reshape(channels, -1).T
     else:
-        out = (weight.reshape(parts, channels // parts, -1) @ windows).reshape(channels, -1).T
-    if bias is not None:
-        out += bias
-    return out.reshape(sizes.out_shape).transpose(2, 3, 0, 1)
+        places = places[:, None] * depth + np.arange(depth)[:, None]
+        recorder.call(partial(_take, places), pixels.reshape(-1), windows := recorder.blank(places.shape))
+        matrix = filters.reshape(channels, -1).T
+    matmul_by_rows(recorder, windows.reshape(len(places), -1), matrix, out.reshape(-1, channels))
+    if len(places) > 100:  # NumPy broadcasts a long row much faster than a short one
+        recorder.call(np.ndarray.__setitem__, biases := recorder.blank(out.shape[1:]), ..., bias)
+        bias = biases
+    recorder.call(np.add, out, bias, out)
+    return recorder.finish()

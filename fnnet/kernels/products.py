@@ -19,6 +19,7 @@ IN_PLACE = 1_000_000  # the most multiply-adds in a product that those kernels d
 IN_CACHE = 4_000_000
 THIN = 32  # the fewest rows or columns that are worth a product of their own
 REREAD = 160_000  # a matrix of up to this size stays in the cache: a few rows may meet it four at a time, uncopied
+DOTS = 1200  # the most outputs of a product that is done in place although its right factor is transposed
 LONGEST_SUM = 512  # BLAS may add the terms of a small product one by one, and rounding grows with their number
 LANES = 16  # floats in the widest vector
 STAGGER = 16  # values between the rows of a temporary. Rows a power of two apart compete for one set of the cache
@@ -36,6 +37,11 @@ class Stack(NamedTuple):
         return a.reshape(*stack, self.parts, rows // self.parts, columns)
 
 
+def multiplies_in_place() -> bool:
+    """Whether BLAS has the code for small products."""
+    return blas_kernel() in IN_PLACE_KERNELS
+
+
 def lanes(columns: int) -> int:
     """The columns that a product pays for: never fewer than fill a vector."""
     return max(LANES, columns)
@@ -43,7 +49,7 @@ def lanes(columns: int) -> int:
 
 def stacks_for(length: int, cost: int, unit: int, thin: int = THIN, longest: int = IN_CACHE) -> list[Stack]:
     """Cuts an axis whose items cost `cost` multiply-adds each into multiples of `unit`, and perhaps a remainder."""
-    limit, thin = (IN_PLACE, thin) if blas_kernel() in IN_PLACE_KERNELS else (IN_CACHE, max(thin, 8 * THIN))
+    limit, thin = (IN_PLACE, thin) if multiplies_in_place() else (IN_CACHE, max(thin, 8 * THIN))
     most = min(longest, limit // max(1, cost))
     if length <= most or (most := most // unit * unit) < thin:
         return [Stack(slice(None), 1)]
@@ -62,7 +68,8 @@ def matmul_by_rows(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
     """out = a @ b, where `a` has many rows."""
     rows, size = a.shape[-2], b.shape[-2] * b.shape[-1]
     rereads = size <= REREAD and rows <= 4 * THIN and a.strides[-1] == a.itemsize
-    for stack in stacks_for(rows, size, 4, 4 if rereads else THIN):
+    is_dots = rereads and b.strides[-1] != b.itemsize and multiplies_in_place()
+    for stack in stacks_for(rows, size, 4, 4 if rereads else THIN, DOTS // b.shape[-1] if is_dots else IN_CACHE):
         _matmul(recorder, stack.of_rows(a), b[..., None, :, :], stack.of_rows(out))
 
 

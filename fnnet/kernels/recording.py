@@ -8,10 +8,10 @@ sees when each temporary is last used, and gives its memory to the next one, whi
 
 import ctypes
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
-import threading
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -19,7 +19,7 @@ import numpy as np
 
 from fnnet.core.shapes import Array, Shape
 
-KEPT = 16 << 20  # bytes of scratch that a thread keeps. Kernels that need more take so long that it is no matter
+KEPT = 16 << 20  # bytes of scratch that a thread keeps. A kernel that needs more gets its own for each call
 LINE = 64  # bytes in a cache line
 
 
@@ -51,14 +51,16 @@ def _bound(recording: Recording, scratch: Array) -> list[tuple[Callable[..., Any
     """Each call with the operands that are known once the scratch array is, and the places of those that are not."""
 
     def known(o: Any) -> Any:
-        return np.ndarray(o.shape, recording.dtype, scratch, o.offset, o.strides) if type(o) is View and o.home < 0 else o
+        return (
+            np.ndarray(o.shape, recording.dtype, scratch, o.offset, o.strides) if type(o) is View and o.home < 0 else o
+        )
 
     calls = [(function, list(map(known, operands))) for function, operands in recording.calls]
     return [(f, operands, [(i, *o) for i, o in enumerate(operands) if type(o) is View]) for f, operands in calls]
 
 
 class _Workspace(threading.local):
-    """Each thread keeps one scratch array, and so its views of it. Nothing is read from it that was not just written."""
+    """Each thread keeps one scratch array, and so its views of it. Each kernel writes before it reads."""
 
     def __init__(self) -> None:
         self.bound = lru_cache(maxsize=256)(partial(_bound, scratch=empty((KEPT,), np.dtype(np.uint8))))
@@ -71,7 +73,9 @@ def replay(recording: Recording, *arguments: Array) -> None:
     """Makes the calls on these arguments, which must be C-contiguous."""
     dtype = recording.dtype
     fits = recording.scratch[0] * dtype.itemsize <= KEPT
-    for function, operands, missing in _workspace().bound(recording) if fits else _bound(recording, empty(recording.scratch, dtype)):
+    for function, operands, missing in (
+        _workspace().bound(recording) if fits else _bound(recording, empty(recording.scratch, dtype))
+    ):
         if missing:
             operands = operands.copy()
             for place, home, shape, offset, strides in missing:

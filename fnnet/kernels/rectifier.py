@@ -8,7 +8,7 @@ import numpy as np
 from fnnet.core.op import Params
 from fnnet.core.shapes import Array
 
-SMALL = 1024  # for fewer values than this, calling `clip` takes longer than it saves
+SMALL = 3000  # for fewer values than this, calling `clip` takes longer than it saves
 
 
 def forward(params: Params, x: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from toolz import concat, merge_with, unique
+from toolz import concat, unique
 
 from fnnet.core.checks import checked, require
 from fnnet.core.errors import InputError
@@ -121,7 +121,7 @@ class _Plan(NamedTuple):
 
 @lru_cache(maxsize=32)
 def _plans(optimizer: Optimizer, *shapes: tuple[str, Shape]) -> dict[str, _Plan]:
-    """A plan for each leaf that moves. A direction that no rule has turned downhill would raise the loss."""
+    """A plan for each leaf that moves. A direction that no rule turns downhill would raise the loss."""
     require(not optimizer.rules or any(rule.descends is not False for rule in optimizer.rules), _NO_DESCENT)
     chains = {path: [rule for rule in optimizer.rules if rule.acts_on(path, shape)] for path, shape in shapes}
     return {

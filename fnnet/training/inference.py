@@ -21,13 +21,15 @@ from fnnet.trees import dtype_of, read_only
 
 
 def _in_c_order(out: Any) -> Any:
-    return map_arrays(lambda array: read_only(np.ascontiguousarray(array)), out)
+    return read_only(map_arrays(np.ascontiguousarray, out))
 
 
 def _over_shards(function: Any, x: Any, workers: int | None) -> Any:
-    at_least(1, workers=workers)
-    counts = {np.shape(array)[:1] for array in arrays(x)}
-    require(len(counts) == 1 and () not in counts, "expected arrays with a row for each sample, and equally many rows")
+    if workers is not None:
+        at_least(1, workers=workers)
+    if isinstance(x, tuple) or not x.ndim:
+        counts = {np.shape(array)[:1] for array in arrays(x)}
+        require(len(counts) == 1 and () not in counts, "expected arrays with a row for each sample, and equally many")
     return _in_c_order(map_shards(function, x, workers))
 
 

@@ -12,10 +12,10 @@ from fnnet.core.checks import at_least, checked
 from fnnet.core.errors import DivergedError
 from fnnet.core.op import Op, Params
 from fnnet.core.shapes import Shapes, arrays
+from fnnet.core.statistics import tracked
 from fnnet.core.walk import trace
 from fnnet.data import as_batch
 from fnnet.execution.shards import backpropagate_in_shards
-from fnnet.core.statistics import tracked
 from fnnet.execution.threads import steady
 from fnnet.keys import Key, key
 from fnnet.metrics import Tally, tally
@@ -70,7 +70,9 @@ def _step(
     with steady():
         value, grads, out, seen = backpropagate_in_shards(shards, workers, model, loss, state.params, batch, key)
         if not math.isfinite(value):
-            raise DivergedError(f"the loss became {value} at step {state.step + 1}{_culprit(model, state, batch.images)}")
+            raise DivergedError(
+                f"the loss became {value} at step {state.step + 1}{_culprit(model, state, batch.images)}"
+            )
         params, opt_state = optimizer.step(state.params, state.opt_state, *grads, workers=workers)
         totals = state.tally.plus(tally(loss, value, out, batch.labels))
         return TrainState(tracked(params, seen), opt_state, state.key, state.step + 1, totals, value)

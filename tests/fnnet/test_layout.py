@@ -23,11 +23,12 @@ PURE = {
     "numpy",
     "toolz",
     "typeguard",
+    "types",
     "typing",
 }
 ALSO = {
     "threads.py": {"concurrent", "os", "threading", "threadpoolctl"},
-    "recording.py": {"ctypes", "weakref"},
+    "recording.py": {"ctypes", "threading", "weakref"},
 }
 
 
