@@ -135,7 +135,7 @@ def _param_gradients(op: Any, params: Params, grads: Any, prefix: str = "") -> F
         raise ContractError(f"backward must give dparams as a dict, but it gave {_shown(_type_of(grads))}", op.kind)
     if op.is_frozen or op.route:  # a combinator's children have checked theirs
         return FrozenDict(grads) if grads and not op.is_frozen else EMPTY
-    found = {}
+    found: dict[str, Any] = {}
     for name, param in (dict.fromkeys(grads) | dict(params.items())).items():
         gradient = grads.get(name)
         if isinstance(param, ARRAYS) and isinstance(gradient, ARRAYS) and _array_type(gradient) == _array_type(param):

@@ -12,7 +12,7 @@ from fnnet.execution.threads import parallel_map
 from fnnet.kernels.sizes import bands
 
 LARGE, BLOCK = 1 << 20, 1 << 17
-WORTH_THREADS = 1 << 21  # fewer values than this in all are updated on one thread
+WORTH_THREADS = 1_200_000  # if params and slots together have fewer values than this, one thread updates them
 
 
 class Update(NamedTuple):
@@ -42,9 +42,9 @@ def run_updates(updates: list[Update], workers: int | None) -> list[list[Array]]
         if update.elementwise and first.size > LARGE:
             own += (np.empty(first.shape, first.dtype) for _ in range(update.results))
             run = partial(_block, update.function, [array.reshape(-1) for array in update.arrays], own)
-            tasks += ((BLOCK, partial(run, block)) for block in bands(first.size, BLOCK))
+            tasks += ((BLOCK * update.results, partial(run, block)) for block in bands(first.size, BLOCK))
         else:
-            tasks.append((first.size + (0 if update.elementwise else WORTH_THREADS), partial(_whole, update, own)))
+            tasks.append((first.size * update.results + (0 if update.elementwise else WORTH_THREADS), partial(_whole, update, own)))
     tasks.sort(key=itemgetter(0), reverse=True)
     is_small = sum(map(itemgetter(0), tasks)) < WORTH_THREADS
     parallel_map(call, [task for _, task in tasks], 1 if is_small else workers)

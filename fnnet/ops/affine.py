@@ -8,9 +8,10 @@ import numpy as np
 from fnnet.core.checks import at_least, batched, expect_params
 from fnnet.core.constructor import constructor
 from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params
+from fnnet.core.op import Functions, Grads, Op, Params
 from fnnet.core.shapes import Array, Shape
 from fnnet.init import Initializer, he
+from fnnet.kernels import dense
 from fnnet.keys import Key
 from fnnet.ops._bias import first_bias
 
@@ -61,4 +62,5 @@ def affine(features: int, *, init: Initializer = he, bias: bool | float = 0.0) -
     """A fully connected layer. `init` and `bias` are as in `conv2d`."""
     at_least(1, features=features)
     start = partial(initialize, features, init, bias)
-    return Op(forward, backward, start, param_grads, expects=partial(expects, features, bias is not False))
+    fast = Functions(forward, dense.backward_with(param_grads), param_grads)
+    return Op(forward, backward, start, param_grads, expects=partial(expects, features, bias is not False), fast=fast)
