@@ -28,11 +28,12 @@ class FrozenDict(Mapping[str, Any]):
     FrozenDict({'a': 1, 'b': 2})
     """
 
-    __slots__ = ("_items", "get", "items")
+    __slots__ = ("_items", "get", "items", "keys")
 
     def __init__(self, items: Tree | None = None, /, **named: Any) -> None:
         self._items = own = dict(items.items(), **named) if items is not None else named
-        self.get, self.items = own.get, own.items  # type: ignore[method-assign]  # far quicker than a mapping's own
+        # The dict's own methods are far quicker than those that a mapping inherits.
+        self.get, self.items, self.keys = own.get, own.items, own.keys  # type: ignore[method-assign]
         for name, value in own.items():
             if isinstance(value, np.ndarray):
                 own[name] = read_only(value)

@@ -136,7 +136,7 @@ def _param_gradients(op: Any, params: Params, grads: Any, prefix: str = "") -> F
     if op.is_frozen or op.route:  # a combinator's children have checked theirs
         return FrozenDict(grads) if grads and not op.is_frozen else EMPTY
     found: dict[str, Any] = {}
-    for name, param in (dict.fromkeys(grads) | dict(params.items())).items():
+    for name, param in (params if grads.keys() <= params.keys() else dict.fromkeys(grads) | dict(params)).items():
         gradient = grads.get(name)
         if isinstance(param, ARRAYS) and isinstance(gradient, ARRAYS) and _array_type(gradient) == _array_type(param):
             found[name] = np.asarray(gradient, order="C")

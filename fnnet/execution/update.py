@@ -44,7 +44,12 @@ def run_updates(updates: list[Update], workers: int | None) -> list[list[Array]]
             run = partial(_block, update.function, [array.reshape(-1) for array in update.arrays], own)
             tasks += ((BLOCK * update.results, partial(run, block)) for block in bands(first.size, BLOCK))
         else:
-            tasks.append((first.size * update.results + (0 if update.elementwise else WORTH_THREADS), partial(_whole, update, own)))
+            tasks.append(
+                (
+                    first.size * update.results + (0 if update.elementwise else WORTH_THREADS),
+                    partial(_whole, update, own),
+                )
+            )
     tasks.sort(key=itemgetter(0), reverse=True)
     is_small = sum(map(itemgetter(0), tasks)) < WORTH_THREADS
     parallel_map(call, [task for _, task in tasks], 1 if is_small else workers)

@@ -13,7 +13,7 @@ from fnnet.core.constructor import tuple_constructor
 from fnnet.core.errors import LayerError
 from fnnet.core.op import Grads, Op, Params
 from fnnet.core.shapes import Array
-from fnnet.kernels.pixel_losses import in_c_order
+from fnnet.kernels import cross_entropy
 from fnnet.metrics import log_softmax
 from fnnet.ops._channels import along_channels
 from fnnet.ops._targets import loss_shape, probabilities, split_pair
@@ -60,4 +60,5 @@ def softmax_cross_entropy(*, label_smoothing: float = 0.0, class_weights: Weight
     is_valid = weights is None or (any(weights) and all(0 <= weight < np.inf for weight in weights))
     require(is_valid, "class_weights must be finite and 0 or more, and not all 0")
     pair = partial(forward, label_smoothing, weights), backward
-    return Op(*pair, loss_shape, expects=partial(expects, weights), is_mean=weights is None, fast=in_c_order(*pair))
+    fast = cross_entropy.functions(*pair, is_simple=not (label_smoothing or weights))
+    return Op(*pair, loss_shape, expects=partial(expects, weights), is_mean=weights is None, fast=fast)
