@@ -76,7 +76,8 @@ def _zeros(type_: Any) -> Any:
 
 def _backward(route: Route, children: Tree, calls: Calls, dout: Any, needs_dx: bool = True) -> Grads:
     """Without `needs_dx`, it goes only as far back as there are params."""
-    waiting, grads = valmap(list, calls), dict[str, Params].fromkeys(calls, EMPTY)
+    waiting = valmap(list, calls)
+    grads: dict[str, Params] = dict.fromkeys(calls, EMPTY)
     learners = sum(len(caches) for caches in calls.values() if caches[0].params is not EMPTY) + needs_dx
 
     def call(name: str, child: Op, dout: Any) -> Any:

@@ -12,7 +12,6 @@ from fnnet.core.op import Op, Params
 from fnnet.core.shapes import Shape, arrays, map_arrays, rows_of
 from fnnet.core.statistics import Measurement, measurements
 from fnnet.execution.threads import parallel_map
-from fnnet.kernels.sizes import bands
 from fnnet.keys import Key
 from fnnet.training.backpropagation import backpropagate
 from fnnet.trees import leaves
@@ -45,7 +44,8 @@ def _most_in_inference(shape: Shape) -> int:
 def chunks(x: Any) -> list[slice]:
     """Parts of a data set whose outputs fit in memory at once: up to 1,024 samples, and fewer of large ones."""
     shape = arrays(x)[0].shape
-    return bands(shape[0], SHARDS_IN_A_CHUNK * _most_in_inference(shape))
+    size = SHARDS_IN_A_CHUNK * _most_in_inference(shape)
+    return [slice(first, first + size) for first in range(0, shape[0], size)]
 
 
 def _joined(*parts: np.ndarray) -> np.ndarray:

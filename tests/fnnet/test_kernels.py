@@ -1,11 +1,14 @@
 """Each fast substitute equals its definition, in both directions, on any geometry."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fnnet as fn
+from fnnet.kernels import convolution, dense, few_windows
 from tests.catalog import ROWS
 from tests.helpers import close, pairs
 
@@ -43,11 +46,37 @@ def test_pools_with_ties(pool, kernel, stride, padding, shape):
 
 
 @pytest.mark.parametrize(
-    "op", {op.kind: op for op, _ in ROWS if op.fast and op.kind != "conv2d"}.values(), ids=lambda op: op.kind
+    "op",
+    {op.kind: op for op, _ in ROWS if op.fast and op.kind not in ("conv2d", "affine")}.values(),
+    ids=lambda op: op.kind,
 )
 @given(shape=shapes)
 def test_the_others(op, shape):
     same(op, shape)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@given(samples=st.integers(1, 70), inputs=st.sampled_from([5, 24, 96]), outputs=st.integers(1, 40))
+def test_affine(in_place, samples, inputs, outputs):
+    with patch.object(dense, "multiplies_in_place", lambda: in_place):
+        dense._parts.cache_clear()
+        same(fn.affine(outputs), (samples, inputs))
+    dense._parts.cache_clear()
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_few_windows_on_either_family_of_blas(in_place):
+    with patch.object(few_windows, "multiplies_in_place", lambda: in_place):
+        convolution.plan.cache_clear()
+        same(fn.conv2d(40, (3, 2), padding=1, stride=(1, 2)), (1, 7, 5, 6))
+    convolution.plan.cache_clear()
+
+
+@given(st.integers(1, 20), st.integers(2, 12), st.sampled_from(["u1", "i1", "i8"]))
+def test_cross_entropy(samples, classes, dtype):
+    generator, loss = np.random.default_rng(0), fn.softmax_cross_entropy()
+    x = 5 * generator.normal(size=(samples, classes)), generator.integers(classes, size=samples).astype(dtype)
+    fn.testing.check_same(loss, fn.plain(loss), x)
 
 
 @pytest.mark.parametrize("form", [lambda op: op, fn.plain], ids=["fast", "plain"])
