@@ -18,7 +18,7 @@ from fnnet.core.op import Functions, Grads, Params
 
 def _are_labels(target: Any, logits: Any) -> bool:
     is_shaped = type(logits) is type(target) is np.ndarray and logits.ndim == 2 and target.shape == logits.shape[:1]
-    return is_shaped and target.dtype.kind in "iu" and target.astype(np.uint64).max() < logits.shape[1]
+    return is_shaped and target.dtype.kind in "iu" and int(target.astype(np.uint64).max()) < logits.shape[1]
 
 
 def _forward(definition: Callable, is_simple: bool, params: Params, x: tuple[Any, Any]) -> tuple[Any, Any]:
