@@ -7,8 +7,9 @@ from fnnet.combinators.each import each
 from fnnet.combinators.parallel import parallel
 from fnnet.combinators.residual import residual
 from fnnet.core.combinator import combinator, frozen, plain
+from fnnet.core.contract import Grads
 from fnnet.core.errors import DivergedError, InputError, LayerError
-from fnnet.core.op import Grads, Op
+from fnnet.core.op import Op
 from fnnet.core.statistics import Moments
 from fnnet.core.walk import walk
 from fnnet.data import Dataset, batches, mixup

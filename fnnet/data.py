@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fnnet.core import InputError
 from fnnet.core.checks import at_least, checked, require
-from fnnet.core.errors import InputError
 from fnnet.core.shapes import Array, arrays, map_arrays, rows_of
 from fnnet.keys import Key, key
 from fnnet.trees import read_only

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fnnet.core import Array, Shape
 from fnnet.core.checks import checked
-from fnnet.core.shapes import Array, Shape
 from fnnet.keys import Key
 
 Initializer = Callable[[Key, Shape, int, int], Array]

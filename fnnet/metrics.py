@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fnnet.core import Array, Op, arrays
 from fnnet.core.checks import at_least, checked, require
-from fnnet.core.op import Op
-from fnnet.core.shapes import Array, arrays
 
 
 class Tally(NamedTuple):

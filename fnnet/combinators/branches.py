@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fnnet.core import Op, map_arrays, tuple_constructor
 from fnnet.core.combinator import Layers, combinator
-from fnnet.core.constructor import tuple_constructor
-from fnnet.core.op import Op
-from fnnet.core.shapes import map_arrays
 
 
 def forward(layers: Layers, x: Any) -> tuple:

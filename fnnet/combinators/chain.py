@@ -4,9 +4,8 @@ from typing import Any
 
 from toolz import pipe
 
+from fnnet.core import Op, tuple_constructor
 from fnnet.core.combinator import Layers, combinator
-from fnnet.core.constructor import tuple_constructor
-from fnnet.core.op import Op
 
 
 def forward(layers: Layers, x: Any) -> Any:

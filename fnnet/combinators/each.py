@@ -2,10 +2,8 @@
 
 from typing import Any
 
+from fnnet.core import LayerError, Op, tuple_constructor
 from fnnet.core.combinator import Layers, combinator
-from fnnet.core.constructor import tuple_constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Op
 
 
 def forward(layers: Layers, x: Any) -> tuple:

@@ -3,12 +3,9 @@
 from operator import add
 from typing import Any
 
+from fnnet.core import LayerError, Op, map_arrays, tuple_constructor
 from fnnet.core.checks import batched
 from fnnet.core.combinator import Layers, combinator
-from fnnet.core.constructor import tuple_constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Op
-from fnnet.core.shapes import map_arrays
 from fnnet.ops.identity import identity
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from toolz import valmap
 
 from fnnet.core.checks import checked, require
-from fnnet.core.contract import Cache
+from fnnet.core.contract import Cache, Grads
 from fnnet.core.errors import ContractError, LayerError
-from fnnet.core.op import Grads, Op, Params
+from fnnet.core.op import Op, Params
 from fnnet.core.shapes import sample, shape_of
 from fnnet.keys import Key
 from fnnet.trees import EMPTY, Tree, map_leaves

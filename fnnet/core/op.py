@@ -11,13 +11,11 @@ from numpy.typing import DTypeLike
 
 from fnnet.core import contract
 from fnnet.core.checks import checked
-from fnnet.core.contract import Grads, Params
+from fnnet.core.contract import Params
 from fnnet.core.shapes import Shapes
 from fnnet.core.statistics import measurements, tracked
 from fnnet.keys import Key
 from fnnet.trees import EMPTY, FrozenDict, freeze
-
-__all__ = ["Functions", "Grads", "Op", "Params"]
 
 
 class Functions(NamedTuple):
@@ -41,6 +39,7 @@ class Op:
     is_mean:      for a loss, whether it is the mean of one term for each sample. Shards then need not wait for it.
     fast:         optional `Functions` that give the same results sooner. They are used in place of the definition.
 
+    >>> from fnnet import Grads
     >>> square = Op(lambda params, x: (x * x, x), lambda x, dout: Grads(2 * x * dout), kind="square")
     >>> out, cache = square.forward({}, np.array([[3.0]]))
     >>> square.backward(cache, np.ones_like(out)).x

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from toolz import concat, mapcat
 
+from fnnet.core import Op, Params
 from fnnet.core.contract import Cache, is_statistic
-from fnnet.core.op import Op, Params
 from fnnet.core.shapes import Shape, arrays, map_arrays, rows_of
 from fnnet.core.statistics import Measurement, measurements
 from fnnet.execution.threads import parallel_map

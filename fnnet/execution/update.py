@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.core.shapes import Array
+from fnnet.core import Array
 from fnnet.execution.threads import parallel_map
 from fnnet.kernels.sizes import bands
 

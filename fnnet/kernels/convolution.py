@@ -11,10 +11,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fnnet.core import Array, Functions, Grads, Params, Shape, Window
 from fnnet.core.checks import require
-from fnnet.core.op import Functions, Grads, Params
-from fnnet.core.shapes import Array, Shape
-from fnnet.core.windows import Window
 from fnnet.kernels import direct, few_windows, winograd, winograd_plan
 from fnnet.kernels.groups import bundle_size, bundled, unbundled
 from fnnet.kernels.layout import to_hwnc, to_nchw

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fnnet.core.op import Functions, Grads, Params
+from fnnet.core import Functions, Grads, Params
 
 
 def _are_labels(target: Any, logits: Any) -> bool:

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fnnet.core.op import Grads, Params
-from fnnet.core.shapes import Array
+from fnnet.core import Array, Grads, Params
 from fnnet.kernels.products import IN_PLACE, multiplies_in_place
 
 FEW = range(8, 65)  # samples

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fnnet.core.shapes import Array
+from fnnet.core import Array
 from fnnet.kernels.layout import padded_shape, unpad
 from fnnet.kernels.patches import arranged, arranged_shape, copied, padded, patches, windows
 from fnnet.kernels.products import (

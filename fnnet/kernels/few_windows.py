@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fnnet.core.shapes import Array
+from fnnet.core import Array
 from fnnet.kernels.products import contiguous, matmul_by_rows, multiplies_in_place
 from fnnet.kernels.recording import Recorder, Recording
 from fnnet.kernels.sizes import Sizes

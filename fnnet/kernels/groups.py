@@ -6,7 +6,7 @@ one group, whose filters hold theirs on the diagonal, with zeros around them.
 
 import numpy as np
 
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, Shape
 from fnnet.kernels.products import LANES
 from fnnet.kernels.sizes import Sizes
 

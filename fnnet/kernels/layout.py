@@ -7,8 +7,7 @@ elementwise functions keep the order, so nothing is copied between ops.
 
 import numpy as np
 
-from fnnet.core.shapes import Array, Shape
-from fnnet.core.windows import Window
+from fnnet.core import Array, Shape, Window
 
 
 def to_hwnc(x: Array) -> Array:

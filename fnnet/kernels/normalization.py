@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fnnet.core.op import Functions, Grads, Params
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, Functions, Grads, Params, Shape
 from fnnet.core.statistics import Moments, measured
 from fnnet.kernels.layout import to_hwnc, to_nchw
 from fnnet.keys import Key

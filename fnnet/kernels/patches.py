@@ -8,7 +8,7 @@ overlaps the next row's, so the copy is only kw times the input, and not kh * kw
 
 import numpy as np
 
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, Shape
 from fnnet.kernels.layout import padded_shape, unpad
 from fnnet.kernels.products import STAGGER, contiguous
 from fnnet.kernels.recording import Recorder

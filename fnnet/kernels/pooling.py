@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fnnet.core.op import Functions, Grads, Params
-from fnnet.core.shapes import Array, Shape
-from fnnet.core.windows import Window
+from fnnet.core import Array, Functions, Grads, Params, Shape, Window
 from fnnet.kernels.layout import pad, to_hwnc, to_nchw, unpad
 from fnnet.keys import Key
 

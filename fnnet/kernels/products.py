@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, Shape
 from fnnet.execution.threads import blas_kernel
 from fnnet.kernels.recording import Recorder
 from fnnet.trees import read_only

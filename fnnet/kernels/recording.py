@@ -18,7 +18,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, Shape
 
 KEPT = 16 << 20  # bytes of scratch that a thread keeps. A kernel that needs more gets its own for each call
 LINE = 64  # bytes in a cache line

@@ -5,8 +5,7 @@ The output is positive exactly where the input is, so it serves as the cache, an
 
 import numpy as np
 
-from fnnet.core.op import Params
-from fnnet.core.shapes import Array
+from fnnet.core import Array, Params
 
 SMALL = 3000  # for fewer values than this, calling `clip` takes longer than it saves
 

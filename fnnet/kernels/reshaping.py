@@ -6,8 +6,7 @@ because arithmetic between arrays of different orders is several times slower.
 
 import numpy as np
 
-from fnnet.core.op import Functions, Grads, Params
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, Functions, Grads, Params, Shape
 from fnnet.kernels.layout import to_hwnc, to_nchw
 
 

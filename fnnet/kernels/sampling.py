@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.core.op import Functions, Grads, Params
-from fnnet.core.shapes import Array
+from fnnet.core import Array, Functions, Grads, Params
 from fnnet.keys import Key
 
 BORDER = 3  # one pixel of zeros before the image, and two after

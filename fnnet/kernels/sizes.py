@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from fnnet.core.shapes import Shape
-from fnnet.core.windows import Window
+from fnnet.core import Shape, Window
 
 
 class Sizes(NamedTuple):

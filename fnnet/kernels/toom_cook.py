@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.core.shapes import Array
+from fnnet.core import Array
 
 # For each number of points, all but the last, which is infinity. The longer lists come from minimising `growth`.
 POINTS = {count: (1, 0, -1, 2, -0.5, 0.5, -2)[: count - 1] for count in (1, 2, 3, 4, 5, 6, 8)} | {

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, Shape
 from fnnet.kernels.products import flat, matmul_by_columns
 from fnnet.kernels.recording import Recorder
 from fnnet.trees import read_only

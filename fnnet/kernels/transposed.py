@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fnnet.core.op import Functions, Grads, Params
-from fnnet.core.shapes import Array, Pair, Shape
-from fnnet.core.windows import Window
+from fnnet.core import Array, Functions, Grads, Pair, Params, Shape, Window
 from fnnet.kernels import convolution
 from fnnet.kernels.layout import to_hwnc, to_nchw
 

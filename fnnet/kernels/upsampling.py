@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from fnnet.core.op import Functions, Grads, Params
-from fnnet.core.shapes import Array, Pair
+from fnnet.core import Array, Functions, Grads, Pair, Params
 from fnnet.kernels.layout import to_hwnc, to_nchw
 
 

@@ -14,7 +14,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, Shape
 from fnnet.kernels.products import (
     by_group,
     column_sums,

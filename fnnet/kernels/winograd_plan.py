@@ -10,8 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from fnnet.core.shapes import Array, Pair
-from fnnet.core.windows import Window
+from fnnet.core import Array, Pair, Window
 from fnnet.kernels.products import LONGEST_SUM, lanes
 from fnnet.kernels.sizes import Sizes, bands
 from fnnet.kernels.toom_cook import MOST_POINTS, Matrices, growth, matrices

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from fnnet.combinators.chain import chain
+from fnnet.core import Op, Shape
 from fnnet.core.checks import checked, require
-from fnnet.core.op import Op
-from fnnet.core.shapes import Shape
 from fnnet.init import Initializer, gaussian, he
 from fnnet.kernels.convolution import Algorithm
 from fnnet.ops.affine import affine

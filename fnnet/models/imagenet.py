@@ -9,9 +9,8 @@ from typing import NamedTuple
 from fnnet.combinators.branches import branches
 from fnnet.combinators.chain import chain
 from fnnet.combinators.residual import residual
+from fnnet.core import Op, Shape
 from fnnet.core.checks import checked, image_shape
-from fnnet.core.op import Op
-from fnnet.core.shapes import Shape
 from fnnet.ops.affine import affine
 from fnnet.ops.batch_norm import batch_norm
 from fnnet.ops.conv2d import conv2d

@@ -3,9 +3,8 @@
 import numpy as np
 
 from fnnet.combinators.chain import chain
+from fnnet.core import Array, Op, Shape
 from fnnet.core.checks import checked
-from fnnet.core.op import Op
-from fnnet.core.shapes import Array, Shape
 from fnnet.init import gaussian, he
 from fnnet.keys import Key
 from fnnet.ops.affine import affine

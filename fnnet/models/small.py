@@ -2,9 +2,8 @@
 
 from fnnet.combinators.chain import chain
 from fnnet.combinators.residual import residual
+from fnnet.core import Op, Shape
 from fnnet.core.checks import checked
-from fnnet.core.op import Op
-from fnnet.core.shapes import Shape
 from fnnet.models.alexnets import activated_and_pooled
 from fnnet.ops.affine import affine
 from fnnet.ops.batch_norm import batch_norm

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fnnet.core.op import Params
+from fnnet.core import Params
 
 
 def first_bias(bias: bool | float, size: int, dtype: np.dtype) -> Params:

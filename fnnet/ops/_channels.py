@@ -2,10 +2,8 @@
 
 import numpy as np
 
+from fnnet.core import Array, LayerError, Params, Shape
 from fnnet.core.checks import batched, expect_params
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Params
-from fnnet.core.shapes import Array, Shape
 from fnnet.keys import Key
 
 

@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fnnet.core import Array, LayerError, Params, Shape
 from fnnet.core.checks import batched
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Params
-from fnnet.core.shapes import Array, Shape
 
 
 def shapes_to_join(x: Any) -> list[Shape]:

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Params
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, LayerError, Params, Shape
 from fnnet.keys import Key
 from fnnet.ops._channels import along_channels
 

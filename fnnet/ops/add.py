@@ -4,9 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from fnnet.core.constructor import tuple_constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, Grads, Op, Params, Shape, tuple_constructor
 from fnnet.ops._joins import expect_broadcast, summed_to
 
 

@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fnnet.core import Array, Functions, Grads, LayerError, Op, Params, Shape, constructor
 from fnnet.core.checks import at_least, batched, expect_params
-from fnnet.core.constructor import constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Functions, Grads, Op, Params
-from fnnet.core.shapes import Array, Shape
 from fnnet.init import Initializer, he
 from fnnet.kernels import dense
 from fnnet.keys import Key

@@ -5,11 +5,8 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from fnnet.core import Array, Grads, Op, Params, Shape, Window, constructor, pooling_window
 from fnnet.core.checks import Size
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Shape
-from fnnet.core.windows import Window, pooling_window
 from fnnet.kernels import pooling
 
 

@@ -9,11 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fnnet.core import Array, Grads, LayerError, Op, Params, Shape, constructor
 from fnnet.core.checks import at_least, batched, expect_params, require
-from fnnet.core.constructor import constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Shape
 from fnnet.core.statistics import Moments, Statistics, measured
 from fnnet.kernels import normalization
 from fnnet.keys import Key

@@ -2,11 +2,8 @@
 
 from functools import partial
 
+from fnnet.core import Array, LayerError, Op, Pair, Params, Shape, constructor
 from fnnet.core.checks import Size, image_shape, pair
-from fnnet.core.constructor import constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Op, Params
-from fnnet.core.shapes import Array, Pair, Shape
 from fnnet.ops.crop import Cache, backward
 from fnnet.ops.crop import forward as crop_forward
 

@@ -7,11 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from fnnet.core import Array, Grads, LayerError, Op, Params, constructor
 from fnnet.core.checks import at_least, image_shape, require
-from fnnet.core.constructor import constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
 from fnnet.keys import Key
 
 

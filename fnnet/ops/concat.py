@@ -4,11 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fnnet.core import Array, Grads, LayerError, Op, Params, tuple_constructor
 from fnnet.core.checks import batched
-from fnnet.core.constructor import tuple_constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
 from fnnet.ops._joins import shapes_to_join
 
 

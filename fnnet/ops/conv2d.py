@@ -3,25 +3,20 @@
     out[n, o, y, x] = bias[o] + sum over c, i, j of weight[o, c, i, j] * windows[n, c, y, x, i, j]
 
 The letters are n for the image, o and c for the output and input channel, (y, x) for the place of the window, and
-(i, j) for a pixel within it. The channels are cut into groups g, and an output sees only the inputs of its own group.
-Usually there is just one group.
+(i, j) for a pixel within it. `window` holds the kernel's size, the stride, the padding and the dilation.
+The channels are cut into groups g, and an output sees only the inputs of its own group. Usually there is one group.
 """
 
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from fnnet.core import Array, Grads, LayerError, Op, Params, Shape, Window, constructor
 from fnnet.core.checks import Size, at_least, expect_params, image_shape, pair, require
-from fnnet.core.constructor import constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Shape
-from fnnet.core.windows import Window
 from fnnet.init import Initializer, he
 from fnnet.kernels import convolution
-from fnnet.kernels.convolution import Algorithm
 from fnnet.keys import Key
 from fnnet.ops._bias import first_bias
 
@@ -42,7 +37,7 @@ def windows_of(padded: Array, window: Window, groups: int) -> Array:
 def forward(window: Window, groups: int, params: Params, x: Array) -> tuple[Array, Cache]:
     """(N, C, H, W) -> (N, O, H', W')."""
     padded = np.pad(x, window.border)  # zeros around each map
-    weight = np.stack(np.split(params["weight"], groups))
+    weight = np.stack(np.split(params["weight"], groups))  # [o, c, i, j] -> [g, o, c, i, j]
     out = np.einsum("gocij,ngcyxij->ngoyx", weight, windows_of(padded, window, groups), optimize=True)
     bias = params["bias"][:, None, None] if "bias" in params else 0
     return out.reshape(len(x), -1, *out.shape[3:]) + bias, Cache(padded, weight, "bias" in params)
@@ -50,17 +45,17 @@ def forward(window: Window, groups: int, params: Params, x: Array) -> tuple[Arra
 
 def backward(window: Window, groups: int, cache: Cache, dout: Array) -> Grads:
     """Each product weight * pixel sends dout * pixel to its weight, and dout * weight to its pixel."""
-    dgroups = np.stack(np.split(dout, groups, axis=1), axis=1)
+    dgroups = np.stack(np.split(dout, groups, axis=1), axis=1)  # [n, o, y, x] -> [n, g, o, y, x]
     dweight = np.einsum("ngoyx,ngcyxij->gocij", dgroups, windows_of(cache.padded, window, groups), optimize=True)
     dwindows = np.einsum("ngoyx,gocij->ngcyxij", dgroups, cache.weight, optimize=True)
     dbias = {"bias": np.einsum("noyx->o", dout)} if cache.has_bias else {}
     dpadded = np.zeros(cache.padded.shape, dout.dtype)
     for i, j in np.ndindex(window.kernel):  # a pixel lies in several windows, and their gradients add up
         windows_of(dpadded, window, groups)[..., i, j] += dwindows[..., i, j]
-    return Grads(dpadded[window.inside], {"weight": np.concatenate(dweight), **dbias})
+    dx = dpadded[window.inside]  # without the padding
+    return Grads(dx, {"weight": np.concatenate(dweight), **dbias})
 
 
-@lru_cache(maxsize=256)
 def _weight_shape(channels: int, window: Window, groups: int, shape: Shape) -> Shape:
     inputs, height, width = image_shape(shape)
     if inputs % groups:
@@ -94,7 +89,7 @@ def conv2d(
     padding: Size = 0,
     dilation: Size = 1,
     groups: int = 1,
-    algorithm: Algorithm = "auto",
+    algorithm: convolution.Algorithm = "auto",
     init: Initializer = he,
     bias: bool | float = 0.0,
 ) -> Op:

@@ -12,12 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from fnnet.core import Array, Grads, LayerError, Op, Pair, Params, Shape, Window, constructor
 from fnnet.core.checks import Size, at_least, expect_params, image_shape, pair, require
-from fnnet.core.constructor import constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Pair, Shape
-from fnnet.core.windows import Window
 from fnnet.init import Initializer, he
 from fnnet.kernels import transposed
 from fnnet.keys import Key

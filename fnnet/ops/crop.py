@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fnnet.core import Array, Grads, LayerError, Op, Params, constructor
 from fnnet.core.checks import at_least, image_shape
-from fnnet.core.constructor import constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
 
 
 class Cache(NamedTuple):

@@ -8,10 +8,8 @@ from functools import partial
 
 import numpy as np
 
+from fnnet.core import Array, Grads, Op, Params, constructor
 from fnnet.core.checks import fraction
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
 from fnnet.keys import Key
 
 

@@ -1,8 +1,6 @@
 """Flatten: each sample becomes one row, in the order C, H, W."""
 
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, Grads, Op, Params, Shape, constructor
 from fnnet.kernels import reshaping
 
 

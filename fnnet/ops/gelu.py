@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
+from fnnet.core import Array, Grads, Op, Params, constructor
 
 LINEAR = (2 / np.pi) ** 0.5
 CUBIC = 0.044715 * LINEAR

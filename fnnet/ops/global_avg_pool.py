@@ -2,10 +2,8 @@
 
 import numpy as np
 
+from fnnet.core import Array, Grads, Op, Params, Shape, constructor
 from fnnet.core.checks import expect_images
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Shape
 from fnnet.kernels import pooling
 
 

@@ -9,11 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fnnet.core import Array, Grads, LayerError, Op, Params, constructor
 from fnnet.core.checks import at_least
-from fnnet.core.constructor import constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
 from fnnet.ops._channels import along_channels, channel_sums, expect_weight_and_bias, first_weight_and_bias
 
 

@@ -1,8 +1,6 @@
 """Identity: out = x."""
 
-from fnnet.core.constructor import tuple_constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
+from fnnet.core import Array, Grads, Op, Params, tuple_constructor
 
 
 def forward(params: Params, x: Array) -> tuple[Array, None]:

@@ -7,10 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from fnnet.core import Array, Grads, Op, Params, constructor
 from fnnet.core.checks import at_least
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
 from fnnet.ops._channels import along_channels, channel_sums, expect_weight_and_bias, first_weight_and_bias
 from fnnet.ops.group_norm import Cache, group_mean
 

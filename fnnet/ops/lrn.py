@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fnnet.core import Array, Grads, Op, Params, constructor
 from fnnet.core.checks import at_least, expect_images, require
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
 from fnnet.kernels import normalization
 
 

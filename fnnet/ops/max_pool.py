@@ -6,11 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from fnnet.core import Array, Grads, Op, Params, Shape, Window, constructor, pooling_window
 from fnnet.core.checks import Size
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Shape
-from fnnet.core.windows import Window, pooling_window
 from fnnet.kernels import pooling
 
 
@@ -34,7 +31,7 @@ def backward(window: Window, cache: Cache, dout: Array) -> Grads:
     dpadded = np.zeros(cache.padded_shape, dout.dtype)
     # Where windows overlap, one pixel can win several. np.add.at adds up all of their gradients, which += would not.
     np.add.at(dpadded, (n, c, y * window.stride[0] + i, x * window.stride[1] + j), dout)
-    return Grads(dpadded[window.inside])
+    return Grads(dpadded[window.inside])  # without the padding
 
 
 @constructor

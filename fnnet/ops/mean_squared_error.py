@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from fnnet.core.constructor import tuple_constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
+from fnnet.core import Array, Grads, Op, Params, tuple_constructor
 from fnnet.ops._targets import loss_shape, one_for_each_output, split_pair
 
 

@@ -4,10 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from fnnet.core import Array, Op, Shape, constructor
 from fnnet.core.checks import at_least, fraction
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Op
-from fnnet.core.shapes import Array, Shape
 from fnnet.ops._warp import warp
 
 

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fnnet.core import Array, Grads, Op, Pair, Params, Shape, constructor
 from fnnet.core.checks import Size, pair
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Pair, Shape
 from fnnet.keys import Key
 from fnnet.ops.center_crop import margins
 

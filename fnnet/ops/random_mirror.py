@@ -2,10 +2,8 @@
 
 import numpy as np
 
+from fnnet.core import Array, Grads, Op, Params, constructor
 from fnnet.core.checks import image_shape
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
 from fnnet.keys import Key
 
 

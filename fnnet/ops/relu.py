@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Functions, Grads, Op, Params
-from fnnet.core.shapes import Array
+from fnnet.core import Array, Functions, Grads, Op, Params, constructor
 from fnnet.kernels import rectifier
 
 

@@ -3,11 +3,8 @@
 import math
 from functools import partial
 
+from fnnet.core import Array, Grads, LayerError, Op, Params, Shape, constructor
 from fnnet.core.checks import batched, require
-from fnnet.core.constructor import constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Shape
 
 
 def forward(shape: Shape, params: Params, x: Array) -> tuple[Array, Shape]:

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fnnet.core import Array, Grads, Op, Pair, Params, constructor
 from fnnet.core.checks import Size, image_shape, pair
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Pair
 
 
 class Cache(NamedTuple):

@@ -5,10 +5,7 @@ Each output answers a yes-or-no question of its own. The mean is over all output
 
 import numpy as np
 
-from fnnet.core.constructor import tuple_constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
+from fnnet.core import Array, Grads, LayerError, Op, Params, tuple_constructor
 from fnnet.ops._targets import loss_shape, one_for_each_output, split_pair
 
 

@@ -8,11 +8,8 @@ from functools import partial
 
 import numpy as np
 
+from fnnet.core import Array, Grads, LayerError, Op, Params, tuple_constructor
 from fnnet.core.checks import fraction, require
-from fnnet.core.constructor import tuple_constructor
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
 from fnnet.kernels import cross_entropy
 from fnnet.metrics import log_softmax
 from fnnet.ops._channels import along_channels

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array
+from fnnet.core import Array, Grads, Op, Params, constructor
 
 
 def forward(params: Params, x: Array) -> tuple[Array, Array]:

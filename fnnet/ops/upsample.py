@@ -2,10 +2,8 @@
 
 from functools import partial
 
+from fnnet.core import Array, Grads, Op, Pair, Params, Shape, constructor
 from fnnet.core.checks import Size, expect_images, pair
-from fnnet.core.constructor import constructor
-from fnnet.core.op import Grads, Op, Params
-from fnnet.core.shapes import Array, Pair, Shape
 from fnnet.kernels import upsampling
 
 

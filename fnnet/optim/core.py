@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from toolz import concat, unique
 
+from fnnet.core import Array, InputError, Shape
 from fnnet.core.checks import checked, require
-from fnnet.core.errors import InputError
-from fnnet.core.shapes import Array, Shape
 from fnnet.execution.threads import steady
 from fnnet.execution.update import Update, run_updates
 from fnnet.optim.selectors import Selector, layers, named_layers

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from fnnet.core import Array
 from fnnet.core.checks import at_least, checked, fraction, require
-from fnnet.core.shapes import Array
 from fnnet.optim.core import Leaf, Optimizer, Rule, chain, piece, where
 from fnnet.optim.selectors import Selector, everything
 from fnnet.trees import FrozenDict, Tree, from_leaves, leaves

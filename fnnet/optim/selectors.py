@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fnnet.core import Shape
 from fnnet.core.checks import checked
-from fnnet.core.shapes import Shape
 
 Selector = Callable[[str, Shape], bool]
 

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from fnnet.core import Array, Op, arrays, map_arrays
 from fnnet.core.checks import checked
-from fnnet.core.op import Op
-from fnnet.core.shapes import Array, arrays, map_arrays
 from fnnet.keys import Key
 from fnnet.keys import key as root_key
 from fnnet.testing.inputs import example, graded, is_loss, modes, named_arrays, random_like

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fnnet.core import Op, Params
 from fnnet.core.contract import Cache
 from fnnet.core.errors import ContractError
-from fnnet.core.op import Op, Params
 from fnnet.core.shapes import arrays, map_arrays, shape_of
 from fnnet.keys import Key, key
 from fnnet.trees import EMPTY, leaves, map_leaves

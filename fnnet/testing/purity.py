@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from fnnet.core import Op, Params, map_arrays
 from fnnet.core.checks import checked
-from fnnet.core.op import Op, Params
-from fnnet.core.shapes import map_arrays
 from fnnet.keys import Key
 from fnnet.keys import key as root_key
 from fnnet.testing.inputs import copied, example, graded, is_loss, modes, named_arrays, random_like

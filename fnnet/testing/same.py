@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fnnet.core import LayerError, Op
 from fnnet.core.checks import checked
-from fnnet.core.errors import LayerError
-from fnnet.core.op import Op
 from fnnet.keys import Key
 from fnnet.keys import key as root_key
 from fnnet.testing.inputs import copied, example, graded, modes, named_arrays, random_like

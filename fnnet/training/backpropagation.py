@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fnnet.core import Op, Params
 from fnnet.core.checks import checked
-from fnnet.core.op import Op, Params
 from fnnet.data import as_batch
 from fnnet.keys import Key
 

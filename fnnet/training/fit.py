@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from toolz import drop, pipe
 
+from fnnet.core import DivergedError, Op
 from fnnet.core.checks import at_least, checked, require
-from fnnet.core.errors import DivergedError
-from fnnet.core.op import Op
 from fnnet.data import Batch, Dataset, batches, steps_per_epoch
 from fnnet.metrics import Epoch, Tally
 from fnnet.optim import Optimizer, averaged, with_rate_scale

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from toolz import groupby
 
+from fnnet.core import Array, Op, arrays, map_arrays
 from fnnet.core.checks import Size, at_least, checked, pair, require
-from fnnet.core.op import Op
-from fnnet.core.shapes import Array, arrays, map_arrays
 from fnnet.core.walk import infer, trace
 from fnnet.data import Dataset, to_float
 from fnnet.execution.shards import chunks, map_shards

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fnnet.core import DivergedError, Op, Params, Shapes, arrays
 from fnnet.core.checks import at_least, checked
-from fnnet.core.errors import DivergedError
-from fnnet.core.op import Op, Params
-from fnnet.core.shapes import Shapes, arrays
 from fnnet.core.statistics import tracked
 from fnnet.core.walk import trace
 from fnnet.data import as_batch

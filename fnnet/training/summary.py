@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fnnet.core import Op
 from fnnet.core.checks import checked
 from fnnet.core.contract import is_statistic
-from fnnet.core.op import Op
 from fnnet.core.shapes import Shapes, sample, shape_of
 from fnnet.core.walk import Layer, run_layer, walk
 from fnnet.keys import key
