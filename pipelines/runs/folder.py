@@ -147,12 +147,12 @@ def _model(folder: Path, record: dict[str, Any], own: fn.Op | None) -> fn.Op:
         kinds = ", ".join(custom_kinds(description))
         require(not kinds, f"{folder}: its model has ops of your own ({kinds}); in a script, pass it as model=")
         return rebuild(description)
+    own = as_built_for_format_1(own, description) if record["started_in_format"] == 1 else own
     if describe(own) != description and description["kind"] == "chain":  # the settings put input layers before it
         inner, saved = layers_of(own), description["children"]
         before = list(saved)[: max(0, len(saved) - len(inner))]
         if all(name not in inner and not custom_kinds(saved[name]) for name in before):
             own = fn.chain(**{name: rebuild(saved[name]) for name in before}, **inner)
-    own = as_built_for_format_1(own, description) if record["started_in_format"] == 1 else own
     require(
         json.dumps(describe(own)) == json.dumps(description), f"{folder}: it was trained with another model than this"
     )
