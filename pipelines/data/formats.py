@@ -47,6 +47,19 @@ def read(path: PathLike, *, shape: Shape | None = None, prepare: Prepare | None 
     return read_source(named.source_of(path), Account(Reading(**choices)), shape, prepare)[0]
 
 
+def doubt_order(path: PathLike, own: Reading, choices: dict[str, Any]) -> None:
+    """A run's `own` rows held their pixels column by column, so other rows may too. Nothing in a file shows that."""
+    if own.row_shape and own.row_shape.endswith("columns") and not choices.get("row_shape"):
+        sides = own.row_shape.removesuffix("-by-columns")
+        both: list[dict[str, Any]] = [choices | {"row_shape": order} for order in (sides, own.row_shape)]
+        by_rows, by_columns = (read(path, **each).parts for each in both)
+        if not all(np.array_equal(by_rows[part].images, by_columns[part].images) for part in by_rows):
+            raise InputError(
+                f"{path}: the run's own rows were read by columns; pass --row-shape {own.row_shape} "
+                f"if these are alike, or else --row-shape {sides}"
+            )
+
+
 def read_source(source: str, account: Account, shape: Shape | None, prepare: Prepare | None) -> tuple[Contents, Plan]:
     """As `read`, for a path or name that `named.source_of` has given, and with the plan."""
     path, account = named.located(source, account)

@@ -138,6 +138,7 @@ def _read_both_ways(run: Run, path: Path, choices: dict[str, Any]) -> tuple[Cont
     from pipelines.data import formats  # training on the embedded MNIST needs neither the readers nor Pillow
     from pipelines.pictures.preparing import preparer
 
+    formats.doubt_order(path, run.settings.reading, choices)
     read, prepare, sizes = partial(formats.read, path, shape=run.input_shape, **choices), preparer(run), []
     if prepare is None:
         return read(), None

@@ -152,6 +152,7 @@ def _items(run: Run, path: Path, reading: dict[str, Any]) -> Iterator[Item]:
                     problem = "it lies among pictures, and was not read; name it, or leave it out with --skip"
                     yield Item(file.label, error=f"{file.label}: {problem}")
         if not shown:
+            formats.doubt_order(path, run.settings.reading, reading)
             parts = formats.read(path, shape=run.input_shape, prepare=preparer(run), **reading).parts
             with blame(str(path)):
                 require("test" in parts or len(parts) == 1, "it has several parts but no test part; name one file")

@@ -10,7 +10,7 @@ import fnnet as fn
 import pipelines
 from pipelines.pictures.glyph_style import style_of
 from tests.pipelines.photos import STYLES, photograph
-from tests.pipelines.samples import IMAGES, pictures, write
+from tests.pipelines.samples import IMAGES, LABELS, pictures, write
 
 
 @pytest.mark.parametrize("count", [120, pytest.param(1500, marks=pytest.mark.slow)])
@@ -106,3 +106,18 @@ def test_a_run_remembers_the_range_of_dim_pictures_and_saved_inputs_are_no_data(
     assert (np.asarray(Image.open(folder / "seen" / "1-0.png")) == IMAGES[0] // 16 * 17).all()
     assert pipelines.load_data(folder, pixel_range="0:15").fingerprint() == run.fingerprint
     assert "label" in pipelines.predict(run, folder / "seen")[0]
+
+
+def test_a_run_on_rows_by_columns_asks_about_other_rows(tmp_path):
+    for name, own in (("a", slice(24)), ("b", slice(24, 30))):
+        np.savez(tmp_path / name, x=IMAGES.mT.reshape(30, -1)[own], y=LABELS[own])
+    np.savez(tmp_path / "c", x=IMAGES[24:])
+    order = {"row_shape": "6x6-by-columns"}
+    run = pipelines.train(
+        data=tmp_path / "a.npz", model="mlp", out=tmp_path / "run", max_steps=1, report=False, **order
+    )
+    assert "--row-shape 6x6-by-columns" in pipelines.predict(run, tmp_path / "b.npz")[0]["error"]
+    with pytest.raises(fn.InputError, match="read by columns"):
+        pipelines.evaluate(run, tmp_path / "b.npz")
+    rows, images = pipelines.predict(run, tmp_path / "b.npz", **order), pipelines.predict(run, tmp_path / "c.npz")
+    assert [row["confidence"] for row in rows] == [row["confidence"] for row in images]
