@@ -7,9 +7,9 @@ tap, while the weights lie channel by channel, so the smaller of the two is reor
 from functools import partial
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from fnnet.core import Array
+from fnnet.kernels.layout import window_places
 from fnnet.kernels.products import contiguous, matmul_by_rows, multiplies_in_place
 from fnnet.kernels.recording import Recorder, Recording
 from fnnet.kernels.sizes import Sizes
@@ -26,14 +26,6 @@ def suits(sizes: Sizes) -> bool:
     return gathered < min(2 * channels * sizes.patch + SETUP, MOST)
 
 
-def _places(sizes: Sizes) -> Array:
-    """(windows, taps): the number of each pixel. Padding is read from a pixel of zeros after the last."""
-    window, numbers = sizes.window, np.arange(np.prod(sizes.shape[:3])).reshape(sizes.shape[:3])
-    padded = np.pad(numbers, (*window.border[2:], (0, 0)), constant_values=numbers.size)
-    windows = sliding_window_view(padded, window.span, axis=(0, 1))[:: window.stride[0], :: window.stride[1]]
-    return windows[..., :: window.dilation[0], :: window.dilation[1]].reshape(-1, sizes.filters_shape[2]).copy()
-
-
 def _take(places: Array, pixels: Array, out: Array) -> None:
     pixels.take(places, 0, out, "wrap")
 
@@ -41,7 +33,11 @@ def _take(places: Array, pixels: Array, out: Array) -> None:
 def recording(sizes: Sizes, dtype: np.dtype) -> Recording:
     """The calls on (H, W, N, C) maps, the weights, the bias, and the (H', W', N, O) output."""
     recorder = Recorder(dtype, sizes.shape, sizes.filters_shape, (sizes.channels,), sizes.out_shape)
-    (x, filters, bias, out), places, (channels, depth, taps) = recorder.arguments, _places(sizes), sizes.filters_shape
+    (x, filters, bias, out), places, (channels, depth, taps) = (
+        recorder.arguments,
+        window_places(sizes.window, sizes.shape[:3]),
+        sizes.filters_shape,
+    )
     pixels = recorder.blank((x.size // depth + 1, depth))
     recorder.call(np.ndarray.fill, pixels[-1], 0)
     recorder.call(np.ndarray.__setitem__, pixels[:-1], ..., x.reshape(-1, depth))

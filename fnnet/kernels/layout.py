@@ -5,7 +5,10 @@ order a row or a column of pixels is a long contiguous run, and the channels of 
 elementwise functions keep the order, so nothing is copied between ops.
 """
 
+import math
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fnnet.core import Array, Shape, Window
 
@@ -38,3 +41,11 @@ def unpad(window: Window, padded: Array) -> Array:
     """A view of (H, W, N, C) maps without their border."""
     top, left = window.padding
     return padded[top : padded.shape[0] - top, left : padded.shape[1] - left]
+
+
+def window_places(window: Window, shape: Shape) -> Array:
+    """(windows, taps): the number of each pixel in maps of (H, W, N) pixels. Padding gets the next free number."""
+    numbers = np.arange(math.prod(shape)).reshape(shape)
+    padded = np.pad(numbers, (*window.border[2:], (0, 0)), constant_values=numbers.size)
+    windows = sliding_window_view(padded, window.span, axis=(0, 1))[:: window.stride[0], :: window.stride[1]]
+    return windows[..., :: window.dilation[0], :: window.dilation[1]].reshape(-1, math.prod(window.kernel)).copy()

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fnnet.core import Array, Functions, Grads, Params, Shape, Window
-from fnnet.kernels.layout import pad, to_hwnc, to_nchw, unpad
+from fnnet.core import Array, Functions, Grads, Pair, Params, Shape, Window
+from fnnet.kernels.layout import pad, to_hwnc, to_nchw, unpad, window_places
 from fnnet.keys import Key
+
+SMALL = 1 << 14  # in maps of up to this many values the runs are short, and one `take` gathers the taps sooner
 
 
 @lru_cache(maxsize=256)
@@ -58,8 +60,17 @@ def _maxima_and_winners(window: Window, x: Array) -> tuple[Array, tuple[Winners,
     return to_nchw(maps), tuple(winners)
 
 
+@lru_cache(maxsize=256)
+def _places(window: Window, size: Pair) -> Array:
+    return window_places(window, (*size, 1)).T.reshape(-1, *window.positions(*size)).copy()
+
+
 def _max_forward(window: Window, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, Any]:
     """In training the winners are found at once, so that the input can be freed. Inference rarely needs them."""
+    if key is None and x.size <= SMALL and window.padding == (0, 0):
+        maps = x.transpose(2, 3, 0, 1)
+        taps = maps.reshape(-1, *maps.shape[2:]).take(_places(window, maps.shape[:2]), 0, None, "wrap")
+        return np.maximum.reduce(taps).transpose(2, 3, 0, 1), x
     if key is None:
         return to_nchw(_pool(np.maximum, window, pad(window, to_hwnc(x), -np.inf))), x
     return _maxima_and_winners(window, x)

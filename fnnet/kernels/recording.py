@@ -8,19 +8,15 @@ sees when each temporary is last used, and gives its memory to the next one, whi
 
 import ctypes
 import math
-import mmap
-import threading
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from fnnet.core import Array, Shape
+from fnnet.core.shapes import Array, Shape
 
-KEPT = 16 << 20  # bytes of scratch that a thread keeps. A kernel that needs more gets its own for each call
 LINE = 64  # bytes in a cache line
 
 
@@ -39,50 +35,24 @@ class View(NamedTuple):
     strides: Shape
 
 
-@dataclass(frozen=True, eq=False)
-class Recording:
-    """The calls, whose operands are constants and `View`s. Home -1 is the scratch array, which has all temporaries."""
+class Recording(NamedTuple):
+    """Each call picks its operands from the arguments, the space for temporaries, the views and the constants."""
 
-    calls: tuple[tuple[Callable[..., Any], tuple[Any, ...]], ...]
+    calls: tuple[tuple[Callable[..., Any], itemgetter], ...]
+    views: tuple[tuple[Any, ...], ...]
+    constants: tuple[Any, ...]
     scratch: Shape
     dtype: np.dtype
 
 
-def _bound(recording: Recording, scratch: Array) -> list[tuple[Callable[..., Any], list[Any], list[tuple]]]:
-    """Each call with the operands that are known once the scratch array is, and the places of those that are not."""
-
-    def known(o: Any) -> Any:
-        return (
-            np.ndarray(o.shape, recording.dtype, scratch, o.offset, o.strides) if type(o) is View and o.home < 0 else o
-        )
-
-    calls = [(function, list(map(known, operands))) for function, operands in recording.calls]
-    return [(f, operands, [(i, *o) for i, o in enumerate(operands) if type(o) is View]) for f, operands in calls]
-
-
-class _Workspace(threading.local):
-    """Each thread keeps one scratch array, and so its views of it. Each kernel writes before it reads."""
-
-    def __init__(self) -> None:
-        memory = mmap.mmap(-1, KEPT, access=mmap.ACCESS_COPY)  # private, and apart from the heap of the other arrays
-        self.bound = lru_cache(maxsize=256)(partial(_bound, scratch=np.frombuffer(memory, np.uint8)))
-
-
-_workspace = cache(_Workspace)
-
-
 def replay(recording: Recording, *arguments: Array) -> None:
-    """Makes the calls on these arguments, which must be C-contiguous."""
-    dtype = recording.dtype
-    fits = recording.scratch[0] * dtype.itemsize <= KEPT
-    for function, operands, missing in (
-        _workspace().bound(recording) if fits else _bound(recording, empty(recording.scratch, dtype))
-    ):
-        if missing:
-            operands = operands.copy()
-            for place, home, shape, offset, strides in missing:
-                operands[place] = np.ndarray(shape, dtype, arguments[home], offset, strides)
-        function(*operands)
+    """Makes the calls on these arguments. Any that a call takes a view of must be C-contiguous."""
+    calls, views, constants, scratch, dtype = recording
+    operands = [*arguments, empty(scratch, dtype)]
+    operands += [np.ndarray(shape, dtype, operands[home], offset, strides) for home, shape, offset, strides in views]
+    operands += constants
+    for function, pick in calls:
+        function(*pick(operands))
 
 
 class Recorder:
@@ -124,9 +94,14 @@ class Recorder:
         def placed(o: Any) -> Any:
             return o._replace(home=-1, offset=starts[o.home] + o.offset) if type(o) is View and o.home in starts else o
 
-        calls = tuple((function, tuple(map(placed, operands))) for function, operands in self._calls)
+        calls = [(function, list(map(placed, operands))) for function, operands in self._calls]
+        whole = [self._located(argument) for argument in self.arguments]
+        views = dict.fromkeys(o for _, operands in calls for o in operands if type(o) is View and o not in whole)
+        constants = {id(o): o for _, operands in calls for o in operands if type(o) is not View}
+        number = {operand: index for index, operand in enumerate([*whole, "scratch", *views, *constants])}
+        picks = [(f, itemgetter(*(number[o if type(o) is View else id(o)] for o in operands))) for f, operands in calls]
         size = max((start + self._sizes[home] for home, start in starts.items()), default=0) // self.dtype.itemsize
-        return Recording(calls, (size,), self.dtype)
+        return Recording(tuple(picks), tuple(map(tuple, views)), tuple(constants.values()), (size,), self.dtype)
 
 
 def _packed(lives: dict[int, range], sizes: list[int]) -> dict[int, int]:

@@ -7,7 +7,7 @@ The letters are n for the image, o and c for the output and input channel, (y, x
 The channels are cut into groups g, and an output sees only the inputs of its own group. Usually there is one group.
 """
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +56,7 @@ def backward(window: Window, groups: int, cache: Cache, dout: Array) -> Grads:
     return Grads(dx, {"weight": np.concatenate(dweight), **dbias})
 
 
+@lru_cache(maxsize=256)
 def _weight_shape(channels: int, window: Window, groups: int, shape: Shape) -> Shape:
     inputs, height, width = image_shape(shape)
     if inputs % groups:

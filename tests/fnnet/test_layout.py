@@ -28,7 +28,7 @@ PURE = {
 }
 ALSO = {
     "threads.py": {"concurrent", "os", "threading", "threadpoolctl"},
-    "recording.py": {"ctypes", "mmap", "threading", "weakref"},
+    "recording.py": {"ctypes", "weakref"},
 }
 
 
