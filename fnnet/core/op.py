@@ -26,7 +26,7 @@ class Functions(NamedTuple):
     param_grads: Callable | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False, init=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False, slots=True)
 class Op:
     """A differentiable function, as a pair of pure functions. Its methods call them through the checks in `contract`.
 
@@ -85,9 +85,10 @@ class Op:
         self._set(takes_tuples=True, is_frozen=False, is_mean=is_mean)
 
     def _set(self, **fields: Any) -> None:
-        vars(self).update({name: freeze(new) if isinstance(new, Mapping) else new for name, new in fields.items()})
         if "functions" in fields:
-            vars(self).update(takes_key="key" in inspect.signature(self.functions.forward).parameters)
+            fields["takes_key"] = "key" in inspect.signature(fields["functions"].forward).parameters
+        for name, value in fields.items():
+            object.__setattr__(self, name, freeze(value) if isinstance(value, Mapping) else value)
 
     forward = contract.forward
     backward = contract.backward
