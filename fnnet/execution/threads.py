@@ -20,9 +20,19 @@ T = TypeVar("T")
 R = TypeVar("R")
 BUFFER = 1024  # NumPy copies strided runs shorter than its buffer, and those of pooling are about this long
 
-# glibc returns large freed blocks to the kernel, and pays for each with page faults when it needs the memory again.
-# Freeing one block of just under 32 MiB raises its idea of "large" as far as it goes.
-np.empty(31 << 20, np.uint8)
+
+def _warm_up_allocator() -> None:
+    """Allocates and frees two blocks of just under 32 MiB, whose memory is never touched.
+
+    glibc returns large freed blocks to the kernel, and pays for each with page faults when it needs the memory again.
+    The first block raises its idea of "large" as far as it goes. The second then comes from this thread's heap, and
+    NumPy asks for huge pages there, which later serve small arrays too.
+    """
+    for _ in range(2):
+        np.empty(31 << 20, np.uint8)
+
+
+_warm_up_allocator()
 
 
 def cores() -> int:
@@ -32,7 +42,7 @@ def cores() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, cores() - 1), "fnnet")
+    return ThreadPoolExecutor(max(1, cores() - 1), "fnnet", _warm_up_allocator)
 
 
 @cache
