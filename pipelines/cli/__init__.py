@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from pipelines.cli.parser import parser
+from pipelines.data import packed_mnist
 from pipelines.text import printable
 
 
@@ -14,7 +15,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = vars(parser().parse_args(arguments))
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    if words[:1] == ["train"] and not any(word.startswith(("--data", "--resume", "--help", "-h")) for word in words):
+        packed_mnist.begin()
+    options = vars(parser().parse_args(words))
     from fnnet import DivergedError, InputError  # --help does not wait for NumPy
 
     try:

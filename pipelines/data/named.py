@@ -4,7 +4,6 @@ import hashlib
 import os
 import sys
 import tempfile
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,11 +13,12 @@ import numpy as np
 from fnnet import InputError
 from fnnet.core.shapes import Array
 from fnnet.execution.threads import parallel_map
+from pipelines.data import packed_mnist
 from pipelines.data.account import Account
 from pipelines.data.arrays import Contents, Samples
 from pipelines.files import PathLike
 
-MNIST = Path(__file__).parent / "mnist"
+MNIST = packed_mnist.MNIST
 
 
 class Download(NamedTuple):
@@ -72,8 +72,7 @@ def embedded() -> Contents:
     """The MNIST that comes with fnnet. Its files are known, so they need no plan, and are unpacked side by side."""
 
     def read(name: str) -> Array:
-        packed = (MNIST / f"{name}-ubyte.gz").read_bytes()
-        content = zlib.decompress(packed, 31, int.from_bytes(packed[-4:], "little"))  # gzip ends with its size
+        content = packed_mnist.content(name)
         if "labels" in name:
             return np.frombuffer(content, np.uint8, offset=8).astype(np.int64)
         return np.frombuffer(content, np.uint8, offset=16).reshape(-1, 1, 28, 28)

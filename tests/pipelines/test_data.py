@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import fnnet as fn
 from pipelines import load_data
-from pipelines.data import formats, idx, sources
+from pipelines.data import formats, idx, packed_mnist, sources
 from pipelines.data.load import MNIST
 from tests.helpers import idx_bytes
 from tests.pipelines.samples import IMAGES, LABELS, holds_the_images, picture, write
@@ -220,7 +220,8 @@ def test_pictures_of_mixed_sizes_and_modes(tmp_path):
 
 
 def test_the_embedded_mnist_is_what_its_files_hold(mnist):
-    assert load_data(MNIST).fingerprint() == mnist.fingerprint()
+    packed_mnist.begin()
+    assert load_data().fingerprint() == load_data(MNIST).fingerprint() == mnist.fingerprint()
 
 
 @pytest.mark.parametrize(
