@@ -58,6 +58,7 @@ from fnnet.ops.upsample import upsample
 from fnnet.training.backpropagation import loss_and_grads
 from fnnet.training.fit import Progress, fit
 from fnnet.training.inference import activations, apply, evaluate, predict
+from fnnet.training.norms import grad_norms
 from fnnet.training.step import TrainState, initial_state, train_step
 from fnnet.training.summary import summarize
 from fnnet.trees import freeze
@@ -67,10 +68,10 @@ __all__ = [
     "Dataset", "DivergedError", "Grads", "InputError", "Key", "LayerError", "Moments", "Op", "Progress", "TrainState",
     "activations", "add", "affine", "apply", "avg_pool", "batch_norm", "batches", "branches", "center_crop", "chain",
     "color_noise", "combinator", "concat", "conv2d", "conv_transpose2d", "crop", "data", "dropout", "each", "elastic",
-    "evaluate", "fit", "flatten", "freeze", "frozen", "gelu", "global_avg_pool", "group_norm", "hard_sigmoid",
-    "hard_swish", "identity", "init", "initial_state", "key", "layer_norm", "leaky_relu", "loss_and_grads", "lrn",
-    "max_pool", "mean_squared_error", "metrics", "mixup", "models", "multiply", "normalize", "optim", "parallel",
-    "plain", "predict", "random_affine", "random_crop", "random_mirror", "random_shift", "random_strokes", "relu",
-    "reshape", "residual", "resize", "schedules", "sigmoid", "sigmoid_cross_entropy", "silu", "softmax",
-    "softmax_cross_entropy", "summarize", "tanh", "testing", "train_step", "trees", "upsample", "walk",
+    "evaluate", "fit", "flatten", "freeze", "frozen", "gelu", "global_avg_pool", "grad_norms", "group_norm",
+    "hard_sigmoid", "hard_swish", "identity", "init", "initial_state", "key", "layer_norm", "leaky_relu",
+    "loss_and_grads", "lrn", "max_pool", "mean_squared_error", "metrics", "mixup", "models", "multiply", "normalize",
+    "optim", "parallel", "plain", "predict", "random_affine", "random_crop", "random_mirror", "random_shift",
+    "random_strokes", "relu", "reshape", "residual", "resize", "schedules", "sigmoid", "sigmoid_cross_entropy", "silu",
+    "softmax", "softmax_cross_entropy", "summarize", "tanh", "testing", "train_step", "trees", "upsample", "walk",
 ]  # fmt: skip

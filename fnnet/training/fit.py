@@ -1,6 +1,6 @@
 """A whole run: the fold over epochs, each a fold over batches, as a lazy stream of what has been reached."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -31,6 +31,11 @@ class Progress(NamedTuple):
         return self.state.loss
 
     @property
+    def grad_norms(self) -> Mapping[str, float] | None:
+        """The norm of each layer's gradient in that step, if `fit` was given `grad_norms=True`."""
+        return self.state.grad_norms
+
+    @property
     def epoch_ended(self) -> bool:
         """Whether that step was the last of an epoch, whose row is then `history[-1]`."""
         return bool(self.history) and self.history[-1].steps == self.state.step
@@ -52,13 +57,14 @@ def fit(
     augment: Callable | None = None,
     shards: int | None = None,
     workers: int | None = None,
+    grad_norms: bool = False,
 ) -> Iterator[Progress]:
     """The progress after each step, from `start` until `epochs` are finished. The state's seed orders the batches.
 
     `plateau` and `early_stopping` are patiences, in epochs, for `schedules.cuts` and `schedules.stalled`.
     """
     at_least(0, plateau=plateau, early_stopping=early_stopping)
-    step = train_step(model, loss, optimizer, augment=augment, shards=shards, workers=workers)
+    step = train_step(model, loss, optimizer, augment=augment, shards=shards, workers=workers, grad_norms=grad_norms)
     steps = steps_per_epoch(train, batch_size)
     (params, _, key, position, *_), finished = start.state, len(start.history)
     problem = f"step {position} is not in epoch {finished + 1} of {steps} steps"

@@ -1,7 +1,7 @@
 """One training step, as a pure function (state, batch) -> state."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,11 +18,12 @@ from fnnet.execution.threads import steady
 from fnnet.keys import Key, key
 from fnnet.metrics import Tally, tally
 from fnnet.optim import Optimizer
+from fnnet.training import norms
 from fnnet.trees import Tree
 
 
 class TrainState(NamedTuple):
-    """All that a step needs of the past. `tally` adds up the steps so far, and `loss` is that of the last one."""
+    """All that a step needs of the past. `tally` adds up the steps so far, and what follows it is of the last one."""
 
     params: Params
     opt_state: Tree
@@ -30,6 +31,7 @@ class TrainState(NamedTuple):
     step: int = 0
     tally: Tally = Tally()
     loss: float | None = None
+    grad_norms: Mapping[str, float] | None = None
 
 
 @checked
@@ -50,19 +52,22 @@ def train_step(
     augment: Callable | None = None,
     shards: int | None = None,
     workers: int | None = None,
+    grad_norms: bool = False,
 ) -> Callable[[TrainState, Any], TrainState]:
     """The function to fold over (inputs, targets) batches: `loss_and_grads`, and then the optimizer's update.
 
     `augment(key, batch) -> batch` may change inputs and targets together, as `mixup` does. It gets a new key each step.
     Each batch is cut into `shards`, which run on up to `workers` threads. Shards change the bits; workers never do.
+    With `grad_norms`, the state holds the norm of each layer's gradient, as it was before the optimizer saw it.
     """
     at_least(1, shards=shards, workers=workers)
-    return partial(_step, model, loss, optimizer, augment, shards, workers)
+    return partial(_step, model, loss, optimizer, augment, shards, workers, grad_norms)
 
 
 def _step(
-    model: Op, loss: Op, optimizer: Optimizer, augment: Any, shards: Any, workers: Any, state: TrainState, batch: Any
-) -> TrainState:
+    model: Op, loss: Op, optimizer: Optimizer, augment: Any, shards: Any, workers: Any, with_norms: bool,
+    state: TrainState, batch: Any,
+) -> TrainState:  # fmt: skip
     batch = as_batch(*(augment(state.key.derive("augment", state.step), batch) if augment else batch))
     key = state.key.derive(state.step)
     with steady():
@@ -73,7 +78,8 @@ def _step(
             )
         params, opt_state = optimizer.step(state.params, state.opt_state, *grads, workers=workers)
         totals = state.tally.plus(tally(loss, value, out, batch.labels))
-        return TrainState(tracked(params, seen), opt_state, state.key, state.step + 1, totals, value)
+        sizes = norms.grad_norms(model, *grads) if with_norms else None
+        return TrainState(tracked(params, seen), opt_state, state.key, state.step + 1, totals, value, sizes)
 
 
 def _culprit(model: Op, state: TrainState, x: Any) -> str:
