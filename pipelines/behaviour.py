@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import fnnet as fn
-from fnnet.core.shapes import Array, Shape
+from fnnet.core.shapes import Array, Shape, Shapes, arrays, map_arrays, rows_of, sample
 from fnnet.trees import Tree, leaves, map_leaves
 from pipelines.runs.description import custom_kinds, describe
 
@@ -26,22 +26,22 @@ KEYS = 4  # for each scale, so that a changed probability shows
 MOMENTS = 400  # the steps at which a schedule is read
 
 
-def of_model(model: fn.Op, params: Tree, shape: Shape) -> Tree:
+def of_model(model: fn.Op, params: Tree, shape: Shapes) -> Tree:
     """What a model does with these params, on inputs of `shape`."""
     return {"inference": at_inference(model, params, shape), "training": in_training(model, params, shape)}
 
 
-def of_own_model(model: fn.Op, params: Tree, shape: Shape) -> Tree:
+def of_own_model(model: fn.Op, params: Tree, shape: Shapes) -> Tree:
     """Nothing, for a model of fnnet's ops alone: its description says all about it."""
     return of_model(model, params, shape) if custom_kinds(describe(model)) else {}
 
 
-def at_inference(model: fn.Op, params: Tree, shape: Shape) -> Array:
+def at_inference(model: fn.Op, params: Tree, shape: Shapes) -> Array:
     """The outputs of the model, and of each of the user's own layers on small and large inputs."""
     return _rows(*(partial(_output, *case) for case in _cases(model, params, shape)))
 
 
-def in_training(model: fn.Op, params: Tree, shape: Shape) -> Array:
+def in_training(model: fn.Op, params: Tree, shape: Shapes) -> Array:
     """The same with keys, and with the gradients; and a whole step, which also moves any running statistics."""
     cases = list(_cases(model, params, shape))
     passes = (partial(_both_passes, *case, fn.key(n).derive(k)) for n, case in enumerate(cases) for k in range(KEYS))
@@ -51,10 +51,10 @@ def in_training(model: fn.Op, params: Tree, shape: Shape) -> Array:
     )
 
 
-def of_loss(loss: fn.Op, shape: Shape, targets: Array) -> Array:
+def of_loss(loss: fn.Op, shape: Shapes, targets: Any) -> Array:
     """The value and the gradient for the first of these targets, and small and large predictions of `shape`."""
-    some = targets[:BATCH]
-    inputs = ((scale * _made_up((len(some), *shape), seed), some) for seed, scale in enumerate(SCALES))
+    some = rows_of(targets, slice(BATCH))
+    inputs = ((_batch(len(arrays(some)[0]), shape, seed, scale), some) for seed, scale in enumerate(SCALES))
     return _rows(*(partial(_both_passes, loss, {}, x, fn.key(0)) for x in inputs))
 
 
@@ -106,13 +106,19 @@ def _like(value: Any, seed: int, dtype: type, scale: float = 1.0) -> Any:
     return _each(lambda array: np.asarray(scale * _made_up(array.shape, seed), dtype), value)
 
 
+def _batch(count: int, shape: Shapes, seed: int, scale: float = 1.0) -> Any:
+    """So many made-up samples. For a tuple of shapes, each array has values of its own."""
+    seeds = iter(range(seed, 1 << 30, 1000))
+    return map_arrays(lambda one: scale * _made_up((count, *one.shape[1:]), next(seeds)), sample(shape, np.float64))
+
+
 def _cast(value: Any, dtype: type) -> Any:
     return _each(lambda array: array.astype(dtype), value)
 
 
-def _cases(model: fn.Op, params: Tree, shape: Shape) -> Iterator[tuple[fn.Op, Tree, Any]]:
+def _cases(model: fn.Op, params: Tree, shape: Shapes) -> Iterator[tuple[fn.Op, Tree, Any]]:
     """(op, params, input): first the whole model on images, then each of the user's own layers at each scale."""
-    images, own = (_made_up((BATCH, *shape), 0) + 1) / 2, []
+    images, own = _each(lambda x: (x + 1) / 2, _batch(BATCH, shape, 0)), []
 
     def visit(layer: Any, x: Any) -> Any:
         own.extend([(layer, x)] if custom_kinds(describe(layer.op)) else [])
@@ -121,7 +127,7 @@ def _cases(model: fn.Op, params: Tree, shape: Shape) -> Iterator[tuple[fn.Op, Tr
     yield model, params, images
     if custom_kinds(describe(model)):
         with np.errstate(all="ignore"), suppress(Exception):
-            fn.walk(model, params, visit, images.astype(fn.trees.dtype_of(params)))
+            fn.walk(model, params, visit, _cast(images, fn.trees.dtype_of(params).type))
     for layer, x in own:
         yield from ((layer.op, layer.params, _like(x, seed, np.float64, scale)) for seed, scale in enumerate(SCALES))
         yield layer.op, layer.params, _each(np.round, _like(x, 0, np.float64, 2))  # full of zeros and ties

@@ -1,6 +1,6 @@
 """Training as one call: it consumes the pure stream of `fnnet.fit`, shows it, and saves it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -17,30 +17,37 @@ from pipelines.files import PathLike, locked, new_folder
 from pipelines.inference.held_out import without_seen
 from pipelines.inference.measures import scores
 from pipelines.inference.scoring import answers_of
+from pipelines.inference.tasks import task_scores
 from pipelines.runs import advice, jobs
 from pipelines.runs.folder import RECORD, refuse_used, save
+from pipelines.runs.learner import set_own_apart
 from pipelines.runs.run import Run
+from pipelines.runs.sources import Source, seen_by
 from pipelines.settings.group import CUSTOM
 
-# When epochs are short and many, several pass between two checkpoints.
-CHECKPOINTS, MOST_UNSAVED_STEPS = 40, 100
+# When epochs are short, and they or the params are many, several pass between two checkpoints.
+CHECKPOINTS, MOST_UNSAVED_STEPS, MANY_PARAMS = 40, 100, 5_000_000
 
 
 @checked
 def train(
     *,
-    data: Data | PathLike | None = None,
+    data: Data | fn.Dataset | PathLike | None = None,
+    start: Run | Mapping | PathLike | None = None,
     out: PathLike | None = None,
     resume: PathLike | None = None,
     max_steps: int | None = None,
     workers: int | None = None,
     report: bool | None = None,
+    callback: Callable[[fn.Progress], Any] | None = None,
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
     """Trains into the folder `out` (runs/classic-1, and so on, by default), and scores the test set.
 
-    `settings` are the fields of `Settings`; `model` may also be an `Op`, and `optimizer` an `Optimizer`.
+    `settings` are the fields of `Settings`; `model` and `loss` may also be an `Op`, and `optimizer` an `Optimizer`.
+    `data` may have any targets, and a single `Dataset` is split. `start` gives the first weights: a run, a published
+    network, or params. `callback` is given the `Progress` after each step.
     `resume` takes a saved run further. `max_steps` stops this call after that many steps. `workers` never changes a
     result. `report` writes the HTML report, as all recipes but `fast` do by default.
     """
@@ -51,11 +58,12 @@ def train(
         require(
             out is None or Path(out).resolve() == folder.resolve(), "--resume goes on in its own folder; drop --out"
         )
+        require(start is None, "--resume goes on from the run's own weights; drop --from")
         require((folder / RECORD).exists(), f"{folder}: there is no run to resume: it has no {RECORD}")
     else:
         if out is not None:
             refuse_used(Path(out))
-        job = jobs.start(data, settings)
+        job = _new_job(data, settings, start, workers)
         folder = new_folder(Path("runs"), job.run.settings.course.recipe) if out is None else Path(out)
         folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
@@ -64,33 +72,47 @@ def train(
         else:
             refuse_used(folder)
             job = job._replace(run=replace(job.run, path=folder))
-        run = _advance(job, max_steps, workers, quiet)
+        run = _advance(job, max_steps, workers, callback, quiet)
         return _scored(
             run, job.data, workers, run.settings.course.recipe != "fast" if report is None else report, quiet
         )
 
 
-def _advance(job: jobs.Job, max_steps: int | None, workers: int | None, quiet: bool) -> Run:
+def _new_job(data: Source, settings: dict[str, Any], start: Any, workers: int | None) -> jobs.Job:
+    chosen, own = set_own_apart(settings)
+    if "optimizer" in own:
+        chosen = {"schedule": "constant"} | chosen
+        require(chosen["schedule"] in ("constant", "plateau"), "give the schedule to your own optimizer, as its rate")
+    if start is None:
+        return jobs.start(data, chosen, own)
+    from pipelines.runs import transfer
+
+    return transfer.start(data, chosen, own, start, workers)
+
+
+def _advance(job: jobs.Job, max_steps: int | None, workers: int | None, callback: Callable | None, quiet: bool) -> Run:
     """Takes the run's steps, and saves it at the start, after epochs, at the end, and when a signal comes."""
     run, course = job.run, job.run.settings.course
-    stream: Iterator[fn.Progress] = islice(
-        job.learner.stream(run.progress, job.train, None if course.all_data else job.data.validation, workers),
-        max_steps,
-    )
+    stream: Iterator[fn.Progress] = islice(job.stream(workers), max_steps)
     total = course.epochs * run.steps_per_epoch
     last = min(total, run.steps + max_steps) if max_steps else total
-    every = run.steps_per_epoch * max(1, min(course.epochs // CHECKPOINTS, MOST_UNSAVED_STEPS // run.steps_per_epoch))
+    most = max(1, MOST_UNSAVED_STEPS // run.steps_per_epoch)
+    every = run.steps_per_epoch * max(1, min(course.epochs // CHECKPOINTS, most))
+    is_large = sum(value.size for value in leaves(run.params).values()) > MANY_PARAMS
+    saves = run.steps_per_epoch * most if is_large else every
     with watch.deferred_signals() as signals:
         save(run)
         if not quiet:
-            watch.say(*str(job.data).split("\n"), _plan(run))
+            watch.say(*str(job.data).split("\n"), *advice.on_start(run), _plan(run))
             stream = watch.shown(stream, run.steps, last, course.epochs, every)
         try:
             for progress in stream:
                 run = run.after(progress)
-                if signals or run.steps % every == 0 or run.steps == last or run.finished:
+                if signals or run.steps % saves == 0 or run.steps == last or run.finished:
                     _refuse_not_finite(run)
                     save(run)
+                if callback:
+                    callback(progress)
                 if signals:
                     break
         except fn.DivergedError as error:
@@ -110,18 +132,22 @@ def _plan(run: Run) -> str:
 
 
 def _scored(run: Run, data: Data, workers: int | None, with_report: bool, quiet: bool) -> Run:
-    """Saves the run with its test accuracy, which stays None if every test image is also a training image."""
-    test = without_seen(data.test, [run.seen])
+    """Saves the run with its test figures. It has none if every test image is also a training image."""
+    test = without_seen(data.test, seen_by(run))
     notes = [f"left out {test.left_out:,} test images that are also training images"] if test.left_out else []
     if len(test.data):
-        answers = answers_of([run], test.data, workers=workers)
-        result = scores(answers, run.classes, test.left_out)
-        save(run := replace(run, test_accuracy=result["accuracy"]))
+        answers = answers_of([run], test.data, workers=workers) if run.classes else None
+        result = (
+            scores(answers, run.classes, test.left_out)
+            if answers
+            else task_scores(run, test.data, test.left_out, workers)
+        )
+        save(run := replace(run, test_accuracy=result["accuracy"], test_scores={} if answers else result))
         notes += advice.on_result(run, result)
         if with_report:
             from pipelines.reports.run import write_run_report
 
-            write_run_report(run, test, answers)
+            write_run_report(run, test, result, answers)
     if not quiet:
         watch.say(*notes)
     return run

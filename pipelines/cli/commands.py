@@ -12,12 +12,14 @@ from pipelines.text import as_argument, printable
 
 def train(**options: Any) -> None:
     """Train a network, on the embedded MNIST by default."""
+    from pipelines.inference.measures import figures
     from pipelines.runs.advice import resume_command
     from pipelines.watch import say
 
     run = pipelines.train(**options)
     accuracy = "no test accuracy" if run.test_accuracy is None else f"test accuracy {run.test_accuracy:.2%}"
-    print(printable(f"{accuracy} after {run.steps:,} steps; saved in {run.path}"))
+    result = f"test {figures(run.test_scores)}" if run.test_scores else accuracy
+    print(printable(f"{result} after {run.steps:,} steps; saved in {run.path}"))
     if not run.finished:
         say(f"go on with: {resume_command(run)}")
     elif run.test_accuracy is not None and not (run.path / "report.html").exists():

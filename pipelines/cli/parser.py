@@ -63,6 +63,9 @@ def parser() -> ArgumentParser:
 
     train = add("train", "--data", "--workers", usage="%(prog)s [options]")
     train.add_argument("--out", metavar="RUN", help="the new run folder (default: runs/RECIPE-N)")
+    train.add_argument(
+        "--from", dest="start", metavar="RUN_OR_NAME", help="start from a run's weights, or from timm/resnet18.a1_in1k"
+    )
     train.add_argument("--resume", metavar="RUN", help="go on with a saved run")
     train.add_argument("--max-steps", type=int, metavar="N", help="stop after N more steps, save and evaluate")
     train.add_argument("--report", action=BooleanOptionalAction, help="write report.html (default: unless fast)")

@@ -114,7 +114,7 @@ class Data:
         return {"train": self.train, "validation": self.validation, "test": self.test}
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> tuple:
         """(C, H, W), or a tuple of shapes for several inputs."""
         return tuple(shape_of(self.train.images))
 

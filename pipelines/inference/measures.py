@@ -13,6 +13,12 @@ from pipelines.text import table
 
 MATRIX_UP_TO, SHOWN_UP_TO = 1000, 64  # classes. The confusion matrix grows with their square
 CLASS_HEADER = ("class", "images", "recall", "precision")
+FORMS = {
+    "accuracy": "accuracy {:.2%}", "top5_accuracy": "top-5 {:.2%}", "mean_iou": "mean IoU {:.2%}",
+    "precision": "precision {:.2%}", "recall": "recall {:.2%}", "f1": "F1 {:.2%}", "loss": "loss {:.4f}",
+    "mean_absolute_error": "mean absolute error {:.4g}", "root_mean_squared_error": "root mean squared error {:.4g}",
+    "r_squared": "R² {:.3f}",
+}  # fmt: skip
 
 
 class Answers(NamedTuple):
@@ -72,14 +78,18 @@ def chance(result: dict[str, Any]) -> float | None:
     return share if share < 1 and result["accuracy"] <= share + margin else None
 
 
+def figures(result: dict[str, Any]) -> str:
+    """Those of the main figures that a result has."""
+    return ", ".join(form.format(result[name]) for name, form in FORMS.items() if result.get(name) is not None)
+
+
 def headline(result: dict[str, Any]) -> str:
-    """The main figures of `scores` on one line."""
-    top5 = "" if result["top5_accuracy"] is None else f", top-5 {result['top5_accuracy']:.2%}"
-    line = f"accuracy {result['accuracy']:.2%}{top5}, loss {result['loss']:.4f}, on {result['count']:,} images"
-    if result["unreadable"]:
+    """The main figures on one line, with the images that they are of."""
+    line = f"{figures(result)}, on {result['count']:,} images"
+    if result.get("unreadable"):
         line += f" (and not on {result['unreadable']:,} with no sign or several, which fnnet predict names)"
     if result["left_out"] is None:
-        return f"{line}, which may include training images: the run is from before 0.3.0, and its data was not found"
+        return f"{line}, which may include training images: the data of a run from before 0.3.0 was not found"
     return line + (f"; left out {result['left_out']:,} that were trained on" if result["left_out"] else "")
 
 
@@ -93,6 +103,8 @@ def class_rows(result: dict[str, Any]) -> list[tuple[Any, ...]]:
 
 def as_text(result: dict[str, Any]) -> str:
     """`scores` for the terminal."""
+    if "classes" not in result:
+        return headline(result)
     names = [row["name"] for row in result["classes"]]
     if len(names) <= SHOWN_UP_TO:
         rows = [(name, *row) for name, row in zip(names, result["confusion"], strict=True)]

@@ -7,17 +7,29 @@ import numpy as np
 
 import fnnet as fn
 from fnnet.core.checks import require
-from fnnet.core.shapes import Array
+from fnnet.core.shapes import Array, shape_of
 from pipelines.files import PathLike
-from pipelines.inference.held_out import Source, expect_shape, held_out
+from pipelines.inference.held_out import expect_shape, held_out
 from pipelines.inference.measures import Answers, answers, scores
+from pipelines.inference.tasks import task_scores
 from pipelines.runs.folder import Run, as_run
+from pipelines.runs.sources import Source
 
 Runs = Run | PathLike | Sequence[Run | PathLike]
 LOGITS_AT_ONCE = 1 << 22
 
 
 def as_runs(runs: Runs) -> list[Run]:
+    """Runs that say the class of a picture."""
+    first, *others = _loaded(runs)
+    require(
+        first.classes and first.has_one_input,
+        f"{first.path} does not give a class for one image; in a script, call fn.predict(run.model, run.params, x)",
+    )
+    return [first, *others]
+
+
+def _loaded(runs: Runs) -> list[Run]:
     """One run or several, loaded, and known to take the same images and give the same classes."""
     first, *others = map(as_run, runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs])
     for other in others:
@@ -26,14 +38,15 @@ def as_runs(runs: Runs) -> list[Run]:
     return [first, *others]
 
 
-def logits_of(runs: Sequence[Run], images: Array, *, ten_crop: bool | None = None, workers: int | None = None) -> Array:
+def logits_of(runs: Sequence[Run], images: Any, *, ten_crop: bool | None = None, workers: int | None = None) -> Array:
     """The logits of one run, or of the mean prediction of several. Each uses ten crops if it was set to."""
-    expect_shape(runs[0], images.shape[1:])
+    expect_shape(runs[0], shape_of(images))
     require(workers is None or workers > 0, f"--workers must be above 0, got {workers}")
 
     def of_run(run: Run) -> Array:
         if not (run.settings.inputs.ten_crop if ten_crop is None else ten_crop):
-            return fn.predict(run.model, run.params, images, workers=workers)
+            return _for_each_class(run, fn.predict(run.model, run.params, images, workers=workers))
+        require(run.output_shape != (1,), "--ten-crop needs a model with an output for each class")
         require(
             run.settings.inputs.crop, f"--ten-crop needs a run that was trained with --crop, and {run.path} was not"
         )
@@ -51,13 +64,18 @@ def logits_of(runs: Sequence[Run], images: Array, *, ten_crop: bool | None = Non
     return logits
 
 
+def _for_each_class(run: Run, logits: Array) -> Array:
+    """One logit for two classes says how much likelier the second is."""
+    return logits if logits.shape[1] == len(run.classes) else np.c_[np.zeros_like(logits), logits]
+
+
 def answers_of(
     runs: Sequence[Run], test: fn.Dataset, *, ten_crop: bool | None = None, workers: int | None = None
 ) -> Answers:
     """What the runs say to each image. With thousands of classes, the logits are never all held at once."""
     step = max(1, LOGITS_AT_ONCE // len(runs[0].classes))
     chunks = (test[first : first + step] for first in range(0, len(test), step))
-    parts = [answers(logits_of(runs, c.images, ten_crop=ten_crop, workers=workers), c.labels) for c in chunks]
+    parts = [answers(logits_of(runs, c.images, ten_crop=ten_crop, workers=workers), c.labels.ravel()) for c in chunks]
     return Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -67,9 +85,12 @@ def evaluate(
     """The scores of a run, or of several as an ensemble, on their own test set or on other data.
 
     Images that any of the runs trained on are not scored, and `left_out` counts them. `choices` say how a path is
-    read, as for `load_data`, and `notes` how it was.
+    read, as for `load_data`, and `notes` how it was. A run without classes gets the figures that fit its task.
     """
-    loaded = as_runs(runs)
+    loaded = _loaded(runs)
     test = held_out(loaded, data, **choices)
+    if not loaded[0].classes:
+        require(len(loaded) == 1 and not ten_crop, f"{loaded[0].path} has no classes, as ensembles and --ten-crop need")
+        return task_scores(loaded[0], test.data, test.left_out, workers) | {"notes": list(test.notes)}
     given = answers_of(loaded, test.data, ten_crop=ten_crop, workers=workers)
     return scores(given, loaded[0].classes, test.left_out, test.unreadable) | {"notes": list(test.notes)}

@@ -1,6 +1,7 @@
 """The figures of a run."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -21,11 +22,11 @@ def _short(name: str, most: int = 12) -> str:
     return name if len(name) <= most else name[: most - 1] + "…"
 
 
-def curves(history: Sequence[Epoch], rates: tuple[Array, Array], rate_label: str) -> Figure:
+def curves(history: Sequence[Epoch], rates: tuple[Array, Array], rate_label: str, has_errors: bool = True) -> Figure:
     """Loss and error after each epoch, and the rate over the epochs."""
     figure = Figure((10, 3.2), layout="constrained")
-    loss, error, rate = figure.subplots(1, 3)
-    for axes, measure, factor, title in ((loss, "loss", 1, "loss"), (error, "error", 100, "error (%)")):
+    *panels, rate = figure.subplots(1, 2 + has_errors)
+    for axes, (measure, factor, title) in zip(panels, (("loss", 1, "loss"), ("error", 100, "error (%)")), strict=False):
         for part, label in (("train", "training (dropout on)"), ("validation", "validation")):
             points = [
                 (row.epoch, value * factor)
@@ -34,12 +35,12 @@ def curves(history: Sequence[Epoch], rates: tuple[Array, Array], rate_label: str
             ]
             if points:
                 axes.plot(*zip(*points, strict=True), "o-" if len(points) <= 40 else "-", markersize=3, label=label)
-        axes.set(title=title, xlabel="epoch", ylim=(0, None))
+        axes.set(title=title, xlabel="epoch", ylim=(min(0, axes.dataLim.ymin), None))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     if history:
-        error.legend(frameon=False)
+        panels[-1].legend(frameon=False)
     else:
-        for axes in (loss, error):
+        for axes in panels:
             axes.text(0.5, 0.5, "no epoch has finished", ha="center", transform=axes.transAxes)
     rate.plot(*rates, color="C2")
     rate.set(title=rate_label, xlabel="epoch", ylim=(0, None))
@@ -115,11 +116,11 @@ def feature_maps(model: fn.Op, params: fn.trees.Tree, image: Array) -> Figure:
     x = fn.data.to_float(image[None])
     stages = [("input", x[0])]
 
-    def visit(layer: Layer, x: Array) -> Array:
+    def visit(layer: Layer, x: Any) -> Any:
         out = run_layer(layer, x)
         if layer.op.kind == "conv2d":
             stages.append((layer.name, out[0]))
-        elif out.ndim == 4 and len(stages) > 1:
+        elif not isinstance(out, tuple) and out.ndim == 4 and len(stages) > 1:
             stages[-1] = (f"{stages[-1][0].partition(' to ')[0]} to {layer.name}", out[0])
         return out
 

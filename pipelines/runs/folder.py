@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from toolz import valmap
 
 import fnnet as fn
 from fnnet.core.checks import checked, require
@@ -24,8 +25,10 @@ from pipelines.data.load import Origin
 from pipelines.files import LOCK, PARTIAL, PathLike, contents, read, write_atomically, write_json
 from pipelines.pictures.glyph_style import Style
 from pipelines.runs.description import custom_kinds, describe, rebuild
+from pipelines.runs.layers import with_frozen
 from pipelines.runs.migration import as_built_for_format_1, migrated
-from pipelines.runs.run import FORMAT, Run
+from pipelines.runs.run import FORMAT, Run, Start
+from pipelines.settings.group import CUSTOM
 from pipelines.settings.inputs import layers_of
 from pipelines.settings.whole import Settings
 
@@ -67,6 +70,8 @@ def save(run: Run) -> None:
         },
         "settings": run.settings.by_name(),
         "model": describe(run.model),
+        "loss": describe(run.loss) if run.loss and run.settings.objective.loss == CUSTOM else None,
+        "start": run.start and run.start._asdict(),
         "data": {
             "origin": run.origin and run.origin.to_record(),
             "fingerprint": run.fingerprint,
@@ -153,15 +158,30 @@ def _model(folder: Path, record: dict[str, Any], own: fn.Op | None) -> fn.Op:
         before = list(saved)[: max(0, len(saved) - len(inner))]
         if all(name not in inner and not custom_kinds(saved[name]) for name in before):
             own = fn.chain(**{name: rebuild(saved[name]) for name in before}, **inner)
-    require(
-        json.dumps(describe(own)) == json.dumps(description), f"{folder}: it was trained with another model than this"
-    )
-    return own
+    frozen = with_frozen(own, Settings(**record["settings"]).update)
+    for model in (frozen, own):  # in format 1 only the optimizer froze layers
+        if json.dumps(describe(model)) == json.dumps(description):
+            return model
+    raise fn.InputError(f"{folder}: it was trained with another model than this")
+
+
+def _loss(folder: Path, description: dict[str, Any] | None, settings: Settings, own: fn.Op | None) -> fn.Op | None:
+    if description is None:
+        named = settings.objective.build()
+        require(not own or describe(own) == describe(named), f"{folder}: it was trained with another loss than this")
+        return named
+    require(not own or describe(own) == description, f"{folder}: it was trained with another loss than this")
+    return own or (None if custom_kinds(description) else rebuild(description))
+
+
+def _as_tuples(value: Any) -> Any:
+    """JSON has only lists."""
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def _state(folder: Path, record: dict[str, Any], tensors: Tree, model: fn.Op) -> fn.TrainState:
     """The params come in the order of the model's layers."""
-    templates = leaves(model.init(fn.key(0), record["data"]["input_shape"])[0])
+    templates = leaves(model.init(fn.key(0), _as_tuples(record["data"]["input_shape"]))[0])
     saved = {path.removeprefix("params."): a.shape for path, a in tensors.items() if path.startswith("params.")}
     require(saved == {path: a.shape for path, a in templates.items()}, f"{folder}: its weights do not fit this model")
     params = {path: tensors[f"params.{path}"] for path in templates}
@@ -173,16 +193,21 @@ def _state(folder: Path, record: dict[str, Any], tensors: Tree, model: fn.Op) ->
 
 
 @checked
-def load_run(path: PathLike, model: fn.Op | None = None) -> Run:
-    """Reads a run folder, and checks it. A model with ops of your own must be passed, and must predict as it did."""
+def load_run(path: PathLike, model: fn.Op | None = None, loss: fn.Op | None = None) -> Run:
+    """Reads a run folder, and checks it. A model with ops of your own must be passed, and must predict as it did.
+
+    A loss of your own is only needed to score a run that has no classes.
+    """
     folder = Path(path)
     record, tensors = _checkpoint(folder)
     model, data, trees = _model(folder, record, model), record["data"], from_leaves(tensors)
-    state, shape = _state(folder, record, tensors, model), tuple(data["input_shape"])
+    state, shape = _state(folder, record, tensors, model), _as_tuples(data["input_shape"])
+    settings, start = Settings(**record["settings"]), record.get("start")
     run = Run(
         path=folder,
         model=model,
-        settings=Settings(**record["settings"]),
+        loss=_loss(folder, record.get("loss"), settings, loss),
+        settings=settings,
         progress=fn.Progress(state, tuple(Epoch(**row) for row in record["history"])),
         input_shape=shape,
         classes=tuple(data["classes"]),
@@ -195,6 +220,8 @@ def load_run(path: PathLike, model: fn.Op | None = None) -> Run:
         behaviour=trees.get("behaviour", {}),
         best=from_leaves({name: tensors[f"best.{name}"] for name in leaves(state.params) if "best" in trees}),
         test_accuracy=record["test_accuracy"],
+        test_scores=record.get("test_scores", {}),
+        start=start and Start(**valmap(_as_tuples, start)),
         started_in_format=record["started_in_format"],
     )
     require(

@@ -1,7 +1,8 @@
 """Starts a new run or resumes a saved one, and refuses what would mix two runs."""
 
 import math
-from dataclasses import asdict, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,17 +11,19 @@ import numpy as np
 
 import fnnet as fn
 from fnnet.core.checks import require
+from fnnet.core.shapes import arrays
 from fnnet.data import steps_per_epoch
 from fnnet.execution.shards import for_training
 from fnnet.trees import Tree, leaves
 from pipelines import behaviour
-from pipelines.data.load import Data, Origin, load_data
-from pipelines.files import PathLike
+from pipelines.data.load import Data
 from pipelines.pictures.glyph_style import style_of
-from pipelines.runs import seen
+from pipelines.runs import seen, targets
+from pipelines.runs.description import custom_kinds, describe
 from pipelines.runs.folder import load_run
-from pipelines.runs.learner import OWN_KINDS, Learner, Own, learner_of, new_learner, set_own_apart
+from pipelines.runs.learner import Learner, Own, learner_of, new_learner, set_own_apart
 from pipelines.runs.run import Run
+from pipelines.runs.sources import Source, data_of, load, training_part
 from pipelines.settings.group import CUSTOM, flag
 from pipelines.settings.recipes import settings_for
 from pipelines.settings.whole import Settings
@@ -34,93 +37,72 @@ class Job(NamedTuple):
     data: Data
     train: fn.Dataset
 
+    def stream(self, workers: int | None) -> Iterator[fn.Progress]:
+        """The progress after each of the run's remaining steps."""
+        run, validation = self.run, self.validation()
+        ready = partial(targets.with_float_targets, output_shape=run.output_shape)
+        return self.learner.stream(run.progress, ready(self.train), ready(validation) if validation else None, workers)
 
-def start(source: Data | PathLike | None, chosen: dict[str, Any]) -> Job:
-    """A run at step 0. Nothing is written."""
-    chosen, own = set_own_apart(chosen)
-    if "optimizer" in own:
-        chosen = {"schedule": "constant"} | chosen
-        require(chosen["schedule"] in ("constant", "plateau"), "give the schedule to your own optimizer, as its rate")
-    data = _load(source, settings_for(chosen))
-    settings = settings_for(chosen, data)
+    def validation(self) -> fn.Dataset | None:
+        """The validation images, less those that the run which this one started from has trained on."""
+        run, part = self.run, self.data.validation
+        if run.settings.course.all_data:
+            return None
+        return part[~seen.among(part.images, [run.seen])] if run.start else part
+
+
+def start(source: Source, chosen: dict[str, Any], own: Own) -> Job:
+    """A run at step 0, from random weights. Nothing is written."""
+    data = load(source, settings_for(chosen))
+    return first_job(settings_for(targets.for_targets(chosen, data), data), own, data)
+
+
+def first_job(settings: Settings, own: Own, data: Data) -> Job:
+    """The run that these settings describe, with random weights."""
     train, course = training_part(settings, data), settings.course
-    learner, progress = new_learner(settings, own, train, len(data.classes))
-    out = fn.predict(learner.model, progress.state.params, train.images[:1]).shape[1:]
-    require(
-        out == (len(data.classes),),
-        f"the model gives outputs of shape {out}, but there are {len(data.classes)} classes",
-    )
+    learner, progress = new_learner(settings, own, train, targets.outputs_for(data))
+    out = fn.predict(learner.model, progress.state.params, data.train[:8].images)
+    classes = targets.classes_for(data, out, learner.loss, settings.objective.loss)
     run = Run(
         path=Path(),
         model=learner.model,
+        loss=learner.loss,
         settings=settings,
         progress=progress,
         input_shape=data.shape,
-        classes=data.classes,
-        glyph_style=style_of(train.images),
+        classes=classes,
+        glyph_style=style_of(train.images) if classes and not isinstance(train.images, tuple) else None,
         origin=data.origin,
         fingerprint=data.fingerprint(),
         steps_per_epoch=steps_per_epoch(train, course.batch_size),
-        shards=len(for_training((min(len(train), course.batch_size), *data.shape), course.shards)),
+        shards=len(for_training(arrays(train[: course.batch_size].images)[0].shape, course.shards)),
         seen=seen.hashes(train.images),
     )
-    return Job(replace(run, behaviour=_behaviour(run, own)), learner, data, train)
+    return Job(replace(run, behaviour=_behaviour(run, own, data)), learner, data, train)
 
 
-def resume(folder: Path, source: Data | PathLike | None, chosen: dict[str, Any]) -> Job:
+def resume(folder: Path, source: Source, chosen: dict[str, Any]) -> Job:
     """A saved run. Of its settings only `epochs` may change."""
     chosen, own = set_own_apart(chosen)
-    run = load_run(folder, own.get("model"))
+    run = load_run(folder, own.get("model"), own.get("loss"))
     _refuse_clashes(run, {name: value for name, value in chosen.items() if name != "model" or name not in own})
-    _refuse_other_code(run, own)
-    run = _extended(run, chosen.get("epochs", run.settings.course.epochs))
+    _refuse_missing_code(run, own)
+    extended = _extended(run, chosen.get("epochs", run.settings.course.epochs))
     data = _as_split_then(run, data_of(run, source))
-    is_same = (data.fingerprint(), data.classes) == (run.fingerprint, run.classes)
+    is_same = data.fingerprint() == run.fingerprint and run.classes in (data.classes, ())
     require(is_same, f"{folder} was trained on other data than {data.headline}")
-    train, state = training_part(run.settings, data), run.progress.state
-    learner = learner_of(run.model, state.params, run.settings, own, train)
+    _refuse_other_code(run, own, data)
+    run, train, state = extended, training_part(run.settings, data), run.progress.state
+    learner = learner_of(run.model, state.params, run.settings, own | {"loss": run.loss}, train)
     require(
         _shapes(learner.optimizer.init(state.params)) == _shapes(state.opt_state),
         f"{folder} holds the state of another optimizer than this; pass the same one as optimizer=",
     )
     if run.seen is None and "model" in own:
         require(_scores_as_saved(run, learner, data), f"{folder} was trained with another model than this")
-    run = replace(run, origin=data.origin or run.origin, seen=seen.hashes(train.images), behaviour=_behaviour(run, own))
+    hashes = seen.hashes(train.images) if run.seen is None else run.seen
+    run = replace(run, origin=data.origin or run.origin, seen=hashes, behaviour=_behaviour(run, own, data))
     return Job(run, learner, data, train)
-
-
-def data_of(run: Run, source: Data | PathLike | None = None) -> Data:
-    """The run's data, read as it was then: from `source`, or else from where it was."""
-    if isinstance(source, Data):
-        return source
-    require(source or run.origin, f"{run.path}: its data came from a script; pass it again as data")
-    return origin_of(run).load(source)
-
-
-def origin_of(run: Run) -> Origin:
-    """How the run's data was read, or would have been if it came from a script."""
-    origin = Origin(None, run.settings.course.split_seed, run.settings.reading)
-    return run.origin or (origin._replace(rule=1) if run.started_in_format == 1 else origin)
-
-
-def training_part(settings: Settings, data: Data) -> fn.Dataset:
-    """The images that a run with these settings trains on."""
-    if not settings.course.all_data:
-        return data.train
-    parts = (data.train, data.validation)
-    return fn.Dataset(np.concatenate([p.images for p in parts]), np.concatenate([p.labels for p in parts]))
-
-
-def _load(source: Data | PathLike | None, settings: Settings) -> Data:
-    seed, reading = settings.course.split_seed, asdict(settings.reading)
-    if not isinstance(source, Data):
-        return load_data(source, seed=seed, **reading)
-    origin = source.origin or Origin()
-    loaded_with = asdict(origin.reading) | {"split_seed": origin.seed}
-    for name, value in (reading | {"split_seed": seed}).items():
-        is_met = not value or value == loaded_with[name] or name == "image_size"  # a layer can still resize
-        require(is_met, f"{flag(name)} does not apply to data that is loaded already; give it to load_data")
-    return source
 
 
 def _as_split_then(run: Run, data: Data) -> Data:
@@ -131,12 +113,15 @@ def _as_split_then(run: Run, data: Data) -> Data:
     return data
 
 
-def _behaviour(run: Run, own: Own) -> Tree:
+def _behaviour(run: Run, own: Own, data: Data) -> Tree:
     """Of the user's own objects but the model, whose behaviour is taken at each checkpoint, with its weights."""
-    if "optimizer" not in own:
-        return {}
-    steps = run.settings.course.epochs * run.steps_per_epoch
-    return {"optimizer": behaviour.of_optimizer(own["optimizer"], run.progress.state.params, steps)}
+    found, steps = {}, run.settings.course.epochs * run.steps_per_epoch
+    if "optimizer" in own:
+        found["optimizer"] = behaviour.of_optimizer(own["optimizer"], run.progress.state.params, steps)
+    if run.loss and custom_kinds(describe(run.loss)):
+        some = targets.with_float_targets(data.train[: behaviour.BATCH], run.output_shape)
+        found["loss"] = behaviour.of_loss(run.loss, run.output_shape, some.labels)
+    return found
 
 
 def _refuse_clashes(run: Run, chosen: dict[str, Any]) -> None:
@@ -149,13 +134,17 @@ def _refuse_clashes(run: Run, chosen: dict[str, Any]) -> None:
         )
 
 
-def _refuse_other_code(run: Run, own: Own) -> None:
-    """A folder holds no code, so what is passed again must do what it did. Format 1 did not record that."""
-    for name in OWN_KINDS.keys() - {"model"} - own.keys():
-        was_own = getattr(run.settings, name) == CUSTOM
-        require(not was_own, f"{run.path} was started with your own {name}; in a script, pass the same one as {name}=")
+def _refuse_missing_code(run: Run, own: Own) -> None:
+    """A folder holds no code, so the user's own must be passed again. A loss of fnnet's is rebuilt."""
+    is_missing = {"loss": not run.loss, "optimizer": run.settings.update.optimizer == CUSTOM and "optimizer" not in own}
+    for name in filter(is_missing.get, is_missing):
+        raise fn.InputError(f"{run.path} was started with your own {name}; in a script, pass the same one as {name}=")
+
+
+def _refuse_other_code(run: Run, own: Own, data: Data) -> None:
+    """What is passed again must do what it did. Format 1 did not record that."""
     now = {
-        **_behaviour(run, own),
+        **_behaviour(run, own, data),
         "model": behaviour.of_own_model(run.model, run.progress.state.params, run.input_shape),
     }
     for name, before in run.behaviour.items():

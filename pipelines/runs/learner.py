@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import fnnet as fn
 from fnnet.core.checks import require
+from fnnet.core.shapes import shape_of
 from fnnet.data import steps_per_epoch
 from fnnet.trees import Tree
+from pipelines.runs.layers import with_frozen
 from pipelines.settings.group import CUSTOM
 from pipelines.settings.inputs import behind
 from pipelines.settings.whole import Settings
 
 Own = dict[str, Any]  # the objects that a script passed in place of names, by their settings
-OWN_KINDS = {"model": fn.Op, "optimizer": fn.optim.Optimizer}
+OWN_KINDS = {"model": fn.Op, "loss": fn.Op, "optimizer": fn.optim.Optimizer}
 
 
 class Learner(NamedTuple):
@@ -46,9 +48,9 @@ def set_own_apart(chosen: dict[str, Any]) -> tuple[dict[str, Any], Own]:
 
 def new_learner(settings: Settings, own: Own, train: fn.Dataset, classes: int) -> tuple[Learner, fn.Progress]:
     """The learner that the settings describe, and its progress before the first step."""
-    shape, image_size = train.images.shape[1:], settings.reading.image_size
+    shape, image_size = shape_of(train.images), settings.reading.image_size
     network = own.get("model") or settings.network.build(settings.inputs.out_shape(shape, image_size), classes)
-    model = behind(settings.inputs.build(train, image_size), network)
+    model = with_frozen(behind(settings.inputs.build(train, image_size), network), settings.update)
     state = fn.initial_state(model, fn.optim.chain(), shape, seed=settings.course.seed)
     learner = learner_of(model, state.params, settings, own, train)
     return learner, fn.Progress(state._replace(opt_state=learner.optimizer.init(state.params)))
@@ -59,4 +61,4 @@ def learner_of(model: fn.Op, params: Tree, settings: Settings, own: Own, train: 
     steps = steps_per_epoch(train, settings.course.batch_size)
     schedule = partial(settings.rates.build, epochs=settings.course.epochs, steps_per_epoch=steps)
     optimizer = settings.update.build(schedule, params, own.get("optimizer"))
-    return Learner(settings, model, settings.objective.build(), optimizer)
+    return Learner(settings, model, own.get("loss") or settings.objective.build(), optimizer)

@@ -1,11 +1,14 @@
 """A run, as a value."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import fnnet as fn
-from fnnet.core.shapes import Array, Shape
+from fnnet.core.shapes import Array, sample, shape_of
 from fnnet.metrics import Epoch
 from fnnet.trees import Tree
 from pipelines.data.load import Origin
@@ -15,20 +18,37 @@ from pipelines.settings.whole import Settings
 FORMAT = 2
 
 
+class Start(NamedTuple):
+    """The trained weights that a run started from: their name, and the layers that were kept and that were new.
+
+    is_prepared: whether its pictures were made to look like the images of the run that it started from.
+    knows_seen:  whether it is known which images that run trained on.
+    """
+
+    source: str
+    kept: tuple[str, ...]
+    new: tuple[str, ...]
+    is_prepared: bool = False
+    knows_seen: bool = True
+
+
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Run:
     """A run as its folder holds it. `fnnet.apply(run.model, run.params, x)` gives its logits.
 
-    seen:      a hash of each image that it trains on. A run of format 1 has none until it is resumed.
-    behaviour: what the user's own model and optimizer did when it was saved; see `pipelines.behaviour`.
+    loss:      None if it is the user's own, and was not passed to `load_run`.
+    classes:   empty unless the model chooses one class for each sample. Then `test_scores` has the run's figures.
+    seen:      a hash of each image that it, or a run that it started from, trains on. Format 1 has none until resumed.
+    behaviour: what the user's own model, loss and optimizer did when it was saved; see `pipelines.behaviour`.
     best:      with early stopping, the weights after the epoch with the lowest validation error.
     """
 
     path: Path
     model: fn.Op
+    loss: fn.Op | None
     settings: Settings
     progress: fn.Progress
-    input_shape: Shape
+    input_shape: tuple
     classes: tuple[str, ...]
     glyph_style: Style | None
     origin: Origin | None
@@ -39,7 +59,17 @@ class Run:
     behaviour: Tree = field(default_factory=dict)
     best: Tree = field(default_factory=dict)
     test_accuracy: float | None = None
+    test_scores: dict[str, Any] = field(default_factory=dict)
+    start: Start | None = None
     started_in_format: int = FORMAT
+
+    @property
+    def has_one_input(self) -> bool:
+        return not isinstance(self.input_shape[0], tuple)
+
+    @cached_property
+    def output_shape(self) -> Any:
+        return shape_of(fn.apply(self.model, self.params, sample(self.input_shape, np.float32)))
 
     @property
     def params(self) -> Tree:
@@ -66,7 +96,8 @@ class Run:
     @property
     def metrics(self) -> dict[str, Any]:
         """What `metrics.json` holds."""
-        figures = {"test_accuracy": self.test_accuracy, "steps": self.steps, "finished": self.finished}
+        figures: dict[str, Any] = {"test_accuracy": self.test_accuracy, "steps": self.steps, "finished": self.finished}
+        figures |= {} if self.classes else {"test_scores": self.test_scores}
         return figures | {"shards": self.shards, "history": [epoch._asdict() for epoch in self.history]}
 
     def after(self, progress: fn.Progress) -> "Run":
@@ -74,7 +105,7 @@ class Run:
         keeps_best = self.settings.course.early_stopping and progress.epoch_ended
         is_best = keeps_best and not fn.schedules.stalled(progress.history, 1)
         best = fn.optim.averaged(progress.state.params, progress.state.opt_state) if is_best else self.best
-        return replace(self, progress=progress, best=best, test_accuracy=None)
+        return replace(self, progress=progress, best=best, test_accuracy=None, test_scores={})
 
     def __repr__(self) -> str:
         return f"Run(path={str(self.path)!r}, steps={self.steps}, test_accuracy={self.test_accuracy})"

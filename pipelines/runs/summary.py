@@ -1,42 +1,62 @@
 """A model's summary as a table."""
 
-from dataclasses import asdict
 from typing import Any
 
 import fnnet as fn
 from fnnet.core.checks import require
-from pipelines.data.load import load_data, size
+from pipelines.data.load import size
 from pipelines.files import PathLike
-from pipelines.runs.folder import load_run
-from pipelines.settings.group import flag
-from pipelines.settings.network import MODELS
+from pipelines.runs.folder import as_run
+from pipelines.runs.run import Run
+from pipelines.runs.sources import Source, load
+from pipelines.runs.targets import for_targets, outputs_for
+from pipelines.settings.group import CUSTOM, flag
+from pipelines.settings.network import MODELS, Network
 from pipelines.settings.recipes import settings_for
 from pipelines.text import table
 
 
 def model_for(
-    run: PathLike | None = None, data: PathLike | None = None, **settings: Any
-) -> tuple[fn.Op, tuple[int, ...]]:
-    """A run's model, or the network that these settings would train; and the shape of its input."""
-    if run is not None:
-        given = ", ".join(map(flag, [*settings, *(["data"] if data else [])]))
-        require(not given, f"{given} cannot change the saved model of {run}")
-        saved = load_run(run)
+    run: Run | fn.Op | PathLike | None = None, data: Source | tuple = None, shape: tuple | None = None, **settings: Any
+) -> tuple[fn.Op, tuple]:
+    """An op, a run's model, or the network that these settings would train; and the shape of its input."""
+    if run is None and isinstance(settings.get("model"), fn.Op):
+        run = settings.pop("model")
+    if isinstance(data, tuple):
+        data, shape = None, data
+    if run is not None and not isinstance(run, fn.Op):
+        given = ", ".join(map(flag, [*settings, *(["data"] if data else []), *(["shape"] if shape else [])]))
+        saved = as_run(run)
+        require(not given, f"{given} cannot change the saved model of {saved.path}")
         return saved.model, saved.input_shape
+    settings |= {"model": CUSTOM} if run else {}
     chosen = settings_for(settings)
-    shape, classes = MODELS[chosen.network.model].example
+    example, classes = MODELS[Network.model if run else chosen.network.model].example
     if data is not None:
-        loaded = load_data(data, **asdict(chosen.reading))
-        chosen, shape, classes = settings_for(settings, loaded), loaded.shape, len(loaded.classes)
-    shape = chosen.inputs.out_shape(shape, chosen.reading.image_size)
-    return chosen.network.build(shape, classes), shape
+        require(shape is None, "give the data or a shape, not both")
+        loaded = load(data, chosen)
+        chosen, example, classes = (
+            settings_for(for_targets(settings, loaded), loaded),
+            loaded.shape,
+            outputs_for(loaded),
+        )
+    shape = chosen.inputs.out_shape(shape or example, chosen.reading.image_size)
+    return run or chosen.network.build(shape, classes), shape
 
 
-def summary(run: PathLike | None = None, data: PathLike | None = None, **settings: Any) -> str:
-    """Each layer's output shape, parameters and multiply-adds, for `model_for` these arguments."""
-    model, shape = model_for(run, data, **settings)
+def summary(
+    run: Run | fn.Op | PathLike | None = None, data: Source | tuple = None, shape: tuple | None = None, **settings: Any
+) -> str:
+    """Each layer's output shape, parameters and multiply-adds: of any op, a run, or the network of these settings.
+
+    The input is one of `data`, or has the `shape`, which may stand in its place: `summary(model, (3, 32, 32))`.
+    """
+    model, shape = model_for(run, data, shape, **settings)
     layers = fn.summarize(model, shape)
-    rows = [(row.name, row.kind, size(row.shape), row.parameters or "", row.multiply_adds or "") for row in layers]
+    rows = [
+        (row.name or row.kind, row.kind, size(row.shape), row.parameters or "", row.multiply_adds or "")
+        for row in layers
+    ]
     total = ("total", "", "", sum(row.parameters for row in layers), sum(row.multiply_adds for row in layers))
     return table(
         ("layer", "op", "output", "parameters", "multiply-adds"), [("input", "", size(shape), "", ""), *rows, total], 2

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import fnnet as fn
 from fnnet.core.checks import require
-from fnnet.core.shapes import Shape
 from fnnet.trees import Tree
 from pipelines.settings.group import COUNT, POSITIVE, SHARE, Bounds, Group, setting
 
@@ -33,7 +32,7 @@ class Inputs(Group):
         super().__post_init__()
         require(self.crop or not self.ten_crop, "--ten-crop needs --crop")
 
-    def out_shape(self, shape: Shape, image_size: int | None) -> Shape:
+    def out_shape(self, shape: tuple, image_size: int | None) -> tuple:
         """What images of `shape` have become after any resizing and cropping."""
         side = self.crop or image_size
         return (shape[0], side, side) if side else shape

@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 
 import fnnet as fn
-from pipelines.settings.group import SHARE, Group, setting
+from pipelines.settings.group import CUSTOM, SHARE, Group, setting
 
 
 @dataclass(frozen=True)
 class Objective(Group):
     """What training lowers."""
 
-    loss: str = setting("cross_entropy", "what training lowers", choices=("cross_entropy", "mse"))
+    loss: str = setting("cross_entropy", "what training lowers", choices=("cross_entropy", "mse", CUSTOM))
     label_smoothing: float = setting(0.0, "the share of each target spread over all classes", SHARE)
 
     def unused(self) -> dict[str, str]:
-        return {} if self.loss == "cross_entropy" else {"label_smoothing": f"--loss {self.loss}"}
+        cause = "your own loss" if self.loss == CUSTOM else f"--loss {self.loss}"
+        return {} if self.loss == "cross_entropy" else {"label_smoothing": cause}
 
     def build(self) -> fn.Op:
         """The named loss."""

@@ -35,6 +35,10 @@ RECIPES = {
     "best": Recipe(_MUON | {
         "model": "deepnet", "epochs": 18, "lr": 0.02, "weight_decay": 0.05, "label_smoothing": 0.2, "warp": 1.2,
     }, 1000, photos.for_best),
+    "finetune": Recipe({
+        "optimizer": "adam", "lr": 5e-4, "weight_decay": 0.0, "schedule": "linear", "epochs": 3, "batch_size": 32,
+        "label_smoothing": 0.1,
+    }, 120),
 }  # fmt: skip
 PATIENCE_STEPS = 400  # the plateau rule waits at least this long
 DECAY_STEPS = 1000  # a decaying rate takes at least this long to fall tenfold
@@ -67,7 +71,7 @@ def _for_pictures(recipe: Recipe, chosen: dict[str, Any], data: Data | None) -> 
 
 def _are_digits(data: Data) -> bool:
     """Whether the data is made like MNIST, and has its classes."""
-    style = style_of(data.train.images) if data.classes == tuple("0123456789") else None
+    style = style_of(data.train.images) if data.classes == tuple("0123456789") and len(data.shape) == 3 else None
     return style is not None and style.centre is not None and style.ground == 0
 
 

@@ -56,7 +56,8 @@ class Update(Group):
     weight_decay: float = setting(5e-4, "pull towards zero", COUNT)
     decay_biases: bool = setting(True, "whether biases and batch-norm gains decay too")
     clip: float | None = setting(None, "the largest norm of the gradient", POSITIVE)
-    freeze: str | None = setting(None, "layers that do not learn, as in conv1,conv2")
+    freeze: str | None = setting(None, "layers that do not learn and run as at inference, as in conv1,conv2")
+    freeze_norms: bool = setting(False, "freeze every batch norm too; small batches would spoil trained ones")
     average: float | None = setting(None, "use a moving average of the weights, with this decay", SHARE)
 
     def unused(self) -> dict[str, str]:

@@ -17,7 +17,9 @@ from pipelines.settings.update import Update
 class Course(Group):
     """The length of the run, its seeds, and the images that it trains on."""
 
-    recipe: str = setting("classic", "the defaults for all other settings", choices=("classic", "fast", "best"))
+    recipe: str = setting(
+        "classic", "the defaults for all other settings", choices=("classic", "fast", "best", "finetune")
+    )
     seed: int = setting(0, "seeds the weights, the batch order, dropout and augmentation", COUNT)
     epochs: int = setting(10, "passes over the training data; a small data set gets more", POSITIVE)
     batch_size: int = setting(128, "images in a step", POSITIVE)
