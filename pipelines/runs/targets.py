@@ -14,23 +14,24 @@ from pipelines.data.load import Data
 from pipelines.settings.group import CUSTOM, flag
 from pipelines.settings.inputs import Inputs
 
-MOVE_PIXELS = ("crop", "mirror", "shift", "warp", "elastic", "strokes")
+MOVE_PIXELS = ("crop", "ten_crop", "mirror", "shift", "warp", "elastic", "strokes")
+
+
+def unsuited(data: Data) -> dict[str, str]:
+    """The settings that this data cannot take, each with the reason."""
+    if isinstance(data.train.images, tuple):
+        return dict.fromkeys((*asdict(Inputs()), "image_size"), "several inputs; put such layers into your model")
+    has_images = any(part.ndim > 2 for part in arrays(data.train.labels))
+    return dict.fromkeys(MOVE_PIXELS * has_images, "targets that are images, which would not move with their inputs")
 
 
 def for_targets(chosen: dict[str, Any], data: Data) -> dict[str, Any]:
     """The chosen settings, and none of a recipe's augmentation where that could make the targets wrong."""
-    has_tuples = isinstance(data.train.images, tuple)
+    has_tuples, off = isinstance(data.train.images, tuple), asdict(Inputs())
     if data.classes and not has_tuples:
         return chosen
-    off = asdict(Inputs())
-    if has_tuples:
-        off |= {"image_size": None}
-        refused, reason = list(off), "several inputs; put such layers into your model"
-    else:
-        refused = list(MOVE_PIXELS) if any(part.ndim > 2 for part in arrays(data.train.labels)) else []
-        reason = "targets that are images, which would not move with their inputs"
-    for name in refused:
-        require(chosen.get(name, off[name]) == off[name], f"{flag(name)} does not apply to {reason}")
+    for name, reason in unsuited(data).items():
+        require(chosen.get(name, off.get(name)) == off.get(name), f"{flag(name)} does not apply to {reason}")
     is_flat = not isinstance(data.train.labels, tuple) and data.train.labels.ndim <= 2
     require(
         chosen.get("model") == CUSTOM or (is_flat and not has_tuples),

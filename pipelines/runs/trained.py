@@ -70,14 +70,20 @@ def last_layer(params: Tree) -> str | None:
     return next((path.rpartition(".")[0] for path, w in reversed(leaves(params).items()) if np.ndim(w) > 1), None)
 
 
+def input_layers(run: Run) -> list[str]:
+    """The names of the layers that a run's settings put before its network."""
+    if not run.has_one_input:
+        return []
+    blank = fn.Dataset(np.zeros((1, *run.input_shape)), [0])
+    return list(run.settings.inputs.build(blank, run.settings.reading.image_size))
+
+
 def network_of(run: Run, classes: int) -> fn.Op:
     """A run's own model for so many classes, without the layers that its settings put before it, or froze."""
     model = with_frozen(run.model, run.settings.update, False)
     if run.classes and classes not in (0, len(run.classes)):
         model = changed(model, last_layer(run.params) or "", lambda head: _with_outputs(head, classes))
-    blank = fn.Dataset(np.zeros((1, *run.input_shape)), [0]) if run.has_one_input else None
-    added = run.settings.inputs.build(blank, run.settings.reading.image_size) if blank else {}
-    if not added:
+    if not (added := input_layers(run)):
         return model
     layers = {name: layer for name, layer in model.children.items() if name not in added}
     return layers["model"] if list(layers) == ["model"] else fn.chain(**layers)

@@ -18,7 +18,7 @@ from pipelines.runs.jobs import Job, first_job
 from pipelines.runs.learner import Own
 from pipelines.runs.run import Run
 from pipelines.runs.sources import Source
-from pipelines.runs.trained import Trained, carried_over, network_of, trained_of
+from pipelines.runs.trained import Trained, carried_over, input_layers, network_of, trained_of
 from pipelines.settings import tuning
 from pipelines.settings.group import CUSTOM
 from pipelines.settings.recipes import settings_for
@@ -32,8 +32,9 @@ def start(
     chosen = {"recipe": "finetune"} | chosen
     asked, trained = settings_for(chosen), trained_of(weights, own.get("model"))
     data, is_prepared = _data(source, asked, trained.run) if trained.run else (sources.load(source, asked), False)
-    defaults = _defaults(trained, chosen, data)
-    if trained.run and defaults["model"] == CUSTOM and "model" not in own:
+    unsuited = targets.unsuited(data)
+    defaults = {name: value for name, value in _defaults(trained, chosen, own, data).items() if name not in unsuited}
+    if trained.run and defaults.get("model") == CUSTOM and "model" not in own:
         own = own | {"model": network_of(trained.run, len(data.classes))}
     job = first_job(settings_for(targets.for_targets(defaults | chosen, data), data), own, data)
     if trained.run and not chosen.keys() & tuning.NORMALISING:
@@ -69,10 +70,10 @@ def _data(source: Source, asked: Settings, before: Run) -> tuple[Data, bool]:
     return origin.load(source, shape=before.input_shape), False
 
 
-def _defaults(trained: Trained, chosen: dict[str, Any], data: Data) -> dict[str, Any]:
+def _defaults(trained: Trained, chosen: dict[str, Any], own: Own, data: Data) -> dict[str, Any]:
     if trained.published:
         return tuning.after_published(trained.published.make.__name__, trained.published.crop, chosen, data)
-    if trained.run:
+    if trained.run and not ("model" in own and own["model"].children.keys() & input_layers(trained.run)):
         return tuning.after_run(trained.run.settings, chosen, trained.run.classes == data.classes)
     return {}
 
@@ -80,7 +81,8 @@ def _defaults(trained: Trained, chosen: dict[str, Any], data: Data) -> dict[str,
 def _normalising_as(before: Run, job: Job) -> Job:
     """The weights were trained on pixels less the mean of the earlier images, so that mean stays."""
     model = job.run.model
-    if not (before.settings.inputs.subtract_mean and before.input_shape[0] == job.run.input_shape[0]):
+    both_subtract = before.settings.inputs.subtract_mean and job.run.settings.inputs.subtract_mean
+    if not (both_subtract and before.input_shape[0] == job.run.input_shape[0]):
         return job
     model = with_children(model, model.children | {"normalize": before.model.children["normalize"]})
     return job._replace(run=replace(job.run, model=model), learner=job.learner._replace(model=model))

@@ -38,6 +38,8 @@ def test_the_head_is_kept_only_for_the_same_classes(trained, mnist):
     data = thirds(mnist.test[:200], mnist.test.labels[:200])
     same = transfer.start(data, {}, {}, trained, None).run
     assert (same.start.new, bits(same.params)) == ((), bits(trained.params))
+    whole = transfer.start(data, {"model": "custom"}, {"model": trained.model}, trained, None).run
+    assert repr(whole.model) == repr(trained.model)  # it has the run's normalising already
     renamed = pipelines.Data(*data.parts.values(), classes=tuple("abcdefghij"))
     assert transfer.start(renamed, {}, {}, trained, None).run.start.new == ("fc2",)
 
