@@ -47,5 +47,5 @@ def after_published(model: str, crop: int, chosen: dict[str, Any], data: Data) -
     if chosen.get("recipe", "finetune") != "finetune":
         return defaults
     needs_validation = chosen.get("early_stopping") or chosen.get("schedule") == "plateau"
-    moves = {"shift": side // 10, "mirror": may_mirror(data.classes)}
-    return defaults | moves | {"freeze_norms": True, "all_data": not needs_validation}
+    moves = {"shift": side // 12, "warp": 2.0, "mirror": may_mirror(data.classes)}
+    return defaults | moves | {"freeze": "stem", "freeze_norms": True, "all_data": not needs_validation}
