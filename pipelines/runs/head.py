@@ -9,7 +9,7 @@ import numpy as np
 import fnnet as fn
 from fnnet.core.shapes import Array
 from fnnet.core.walk import trace
-from fnnet.execution.threads import one_blas_thread
+from fnnet.execution.threads import steady
 from fnnet.trees import Tree, from_leaves, leaves
 from pipelines.runs.layers import changed
 
@@ -21,7 +21,7 @@ def ridge(features: Array, targets: Array) -> tuple[Array, Array]:
     """The weight and the bias. The penalty is the features' total variance, so their scale does not matter."""
     mean = features.mean(axis=0, dtype=np.float64)
     centred = features - mean
-    with one_blas_thread:
+    with steady():
         products = centred @ centred.T
         penalty = max(products.diagonal().mean(), 1e-12) * np.eye(len(products))
         weight = centred.T @ np.linalg.solve(products + penalty, targets - targets.mean(axis=0))
