@@ -15,7 +15,7 @@ from fnnet.core import Array, Op, arrays, map_arrays
 from fnnet.core.checks import checked
 from fnnet.keys import Key
 from fnnet.keys import key as root_key
-from fnnet.testing.inputs import example, graded, is_loss, modes, named_arrays, random_like
+from fnnet.testing.inputs import example, graded, is_loss, modes, named_arrays, random_like, with_ties
 from fnnet.trees import from_leaves, leaves
 
 STEPS = (1e-5, 1e-6, 1e-7, 1e-8)
@@ -83,15 +83,14 @@ def _faults(op: Op, x: Any, params: Mapping, key: Key | None, tolerance: float, 
 
     given = {name: array for name, array in (inputs | leaves(params)).items() if array.dtype.kind == "f"}
     for _ in range(TRIES):
-        point = leaves(params) | {name: a + NUDGE * _noise(a, generator) for name, a in given.items()}
+        point = inputs | leaves(params) | {name: a + NUDGE * _noise(a, generator) for name, a in given.items()}
         claims = compare(point, {name: _noise(point[name], generator) for name in given}, "")
-        ties = {name: _tied(point[name], generator) for name in inputs}
+        ties = {name: _tied(point[name], generator) for name in inputs if name in given}
         compare(
             point | {n: tie[0] for n, tie in ties.items()}, {n: tie[1] for n, tie in ties.items()}, "where values tie,"
         )
-    return {
-        name: "forward is not smooth, or not finite, anywhere near it" for name in claims if name not in decided
-    } | faults
+    undecided = [name for name in claims if name in given and name not in decided]
+    return dict.fromkeys(undecided, "forward is not smooth, or not finite, anywhere near it") | faults
 
 
 def _noise(array: Array, generator: np.random.Generator) -> Array:
@@ -101,8 +100,9 @@ def _noise(array: Array, generator: np.random.Generator) -> Array:
 
 def _tied(array: Array, generator: np.random.Generator) -> tuple[Array, Array]:
     """An array of only two of these values, and a direction in which equal values move together."""
-    levels, which = np.quantile(array, [0.3, 0.95]), generator.integers(2, size=array.shape)
-    return levels[which], _noise(levels, generator)[which]
+    tied = with_ties(array, generator)
+    levels, which = np.unique(tied, return_inverse=True)
+    return tied, _noise(levels, generator)[which].reshape(tied.shape)
 
 
 def _claims(op: Op, cache: Any, dout: Any, faults: dict[str, str]) -> Point:

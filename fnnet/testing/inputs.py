@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fnnet.core import Op, Params
+from fnnet.core import Array, Op, Params
+from fnnet.core.checks import require
 from fnnet.core.contract import Cache
 from fnnet.core.errors import ContractError
 from fnnet.core.shapes import arrays, map_arrays, shape_of
@@ -42,8 +43,10 @@ def example(op: Op, x: Any, params: Params | None, dtype: Any = None) -> tuple[P
     Params that are not given come from `init`, with noise added: zero biases and unit gains would hide mistakes.
     """
     x, start = copied(x, dtype), EMPTY
+    given = arrays(x)[0].dtype
+    require(given.kind == "f", f"a check needs an x of floats, got {given}; pass x.astype(float)")
     if op.initializer and not is_loss(op, x):
-        start = op.init(key(0), shape_of(x), arrays(x)[0].dtype)[0]
+        start = op.init(key(0), shape_of(x), given)[0]
     generator = key(1).generator()
     noisy = map_leaves(lambda w: w + generator.normal(0, 0.05, w.shape).astype(w.dtype), start)
     return copied(noisy if params is None else params, dtype), x
@@ -72,6 +75,11 @@ def named_arrays(value: Any, name: str) -> dict[str, Any]:
     else:
         return {}
     return {path: array for part, item in items for path, array in named_arrays(item, f"{name}.{part}").items()}
+
+
+def with_ties(array: Array, generator: np.random.Generator) -> Array:
+    """An array of this shape that holds only two values: one of the smaller and one of the largest of those given."""
+    return generator.choice(np.quantile(array, [0.3, 0.95]), array.shape) if array.dtype.kind == "f" else array
 
 
 def random_like(out: Any, generator: np.random.Generator) -> Any:

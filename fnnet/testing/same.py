@@ -1,15 +1,18 @@
 """The check that two ops are the same function, forward and backward."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fnnet.core import LayerError, Op
+from fnnet.core import LayerError, Op, Params, map_arrays
 from fnnet.core.checks import checked
 from fnnet.keys import Key
 from fnnet.keys import key as root_key
-from fnnet.testing.inputs import copied, example, graded, modes, named_arrays, random_like
+from fnnet.testing.draws import compare_draws, draws_otherwise
+from fnnet.testing.gradients import check_gradients
+from fnnet.testing.inputs import copied, example, graded, is_loss, modes, named_arrays, random_like, with_ties
 
 
 @checked
@@ -17,6 +20,9 @@ def check_same(
     op: Op, reference: Op, x: Any, params: Mapping | None = None, *, key: Key | None = None, tolerance: float = 1e-7
 ) -> None:
     """Checks in float64 that `op` gives the reference's output and gradients, on the reference's params.
+
+    A single layer is also checked on an input full of ties. Where the reference is random, `op` may draw other numbers
+    with the same statistics, unless you give a `key`.
 
     >>> import fnnet as fn
     >>> x = np.arange(-8.0, 8.0).reshape(1, 1, 4, 4)
@@ -27,19 +33,33 @@ def check_same(
     """
     with graded():
         params, x = example(reference, x, params, np.float64)
+    tie = partial(with_ties, generator=root_key(0).generator())
+    tied = (tie(x[0]), x[1]) if is_loss(reference, x) else map_arrays(tie, x)
     for mode, note in modes(reference if reference.takes_key else op, key):
+        if mode and not key and draws_otherwise(op, reference, params, x):
+            with graded(note):
+                compare_draws(op, reference, params, x)
+            check_gradients(op, x, params)
+            continue
         with graded(note):
-            out, cache = reference.forward(params, x, key=mode)
-            try:
-                own_out, own_cache = op.forward(copied(params), copied(x), key=mode)
-            except LayerError as error:
-                raise AssertionError(f"{error}; the reference takes these params and this input") from None
-            _compare(op, named_arrays(own_out, "out"), named_arrays(out, "out"), tolerance)
-            dout = random_like(out, root_key(0).generator())
-            (dx, dparams), (own_dx, own_dparams) = reference.backward(cache, dout), op.backward(own_cache, copied(dout))
-            _compare(op, named_arrays(own_dx, "dx"), named_arrays(dx, "dx"), tolerance)
-            for own in (own_dparams, op.param_grads(own_cache, copied(dout))):
-                _compare(op, named_arrays(own, "dparams"), named_arrays(dparams, "dparams"), tolerance)
+            _compare_ops(op, reference, params, x, mode, tolerance)
+        if not reference.children:  # after a first layer, rounding decides which values still tie
+            with graded(f" (where values tie){note}"):
+                _compare_ops(op, reference, params, tied, mode, tolerance)
+
+
+def _compare_ops(op: Op, reference: Op, params: Params, x: Any, key: Key | None, tolerance: float) -> None:
+    out, cache = reference.forward(params, x, key=key)
+    try:
+        own_out, own_cache = op.forward(copied(params), copied(x), key=key)
+    except LayerError as error:
+        raise AssertionError(f"{error}; the reference takes these params and this input") from None
+    _compare(op, named_arrays(own_out, "out"), named_arrays(out, "out"), tolerance)
+    dout = random_like(out, root_key(0).generator())
+    (dx, dparams), (own_dx, own_dparams) = reference.backward(cache, dout), op.backward(own_cache, copied(dout))
+    _compare(op, named_arrays(own_dx, "dx"), named_arrays(dx, "dx"), tolerance)
+    for own in (own_dparams, op.param_grads(own_cache, copied(dout))):
+        _compare(op, named_arrays(own, "dparams"), named_arrays(dparams, "dparams"), tolerance)
 
 
 def _compare(op: Op, actual: dict[str, Any], expected: dict[str, Any], tolerance: float) -> None:
@@ -52,7 +72,7 @@ def _compare(op: Op, actual: dict[str, Any], expected: dict[str, Any], tolerance
         allowed = tolerance * max(np.nanmax(np.abs(right)), 1e-4 * largest)  # a zero is known only up to rounding
         if not (is_close := np.isclose(own, right, 0, allowed, equal_nan=True)).all():
             place = tuple(map(int, np.unravel_index(np.argmin(is_close), right.shape)))
-            values = f"it is {own[place]:.9g}, and should be {right[place]:.9g}"
-            raise AssertionError(
-                f"{op.kind}: {name} differs from the reference: {f'at {place} ' * bool(place)}{values}"
-            )
+            values = f"{f'at {place} ' * bool(place)}it is {own[place]:.9g}, and should be {right[place]:.9g}"
+            if np.allclose(own, (factor := own[place] / right[place]) * right, 0, allowed):
+                values += f"; all of it is {factor:.6g} times what it should be"
+            raise AssertionError(f"{op.kind}: {name} differs from the reference: {values}")

@@ -72,7 +72,7 @@ def stepped(model, x, shape=(6,)):
 def test_a_users_combinator_works_as_ours_do(op):
     fn.testing.check_gradients(op, X)
     fn.testing.check_purity(op, X)
-    fn.testing.check_same(pickle.loads(pickle.dumps(op)), fn.plain(op), X)
+    fn.testing.check_same(pickle.loads(pickle.dumps(op)), fn.plain(op), X, key=fn.key(0))
     params = stepped(op, X).params
     close(fn.apply(op, params, X), op.forward(params, X)[0])
 

@@ -43,7 +43,7 @@ def test_forward_matches_plain_loops(op, shape):
 def test_the_definition_has_the_right_gradients_and_the_default_equals_it(op, shape):
     params, x = arguments(op, shape)
     fn.testing.check_gradients(fn.plain(op), x, params)
-    fn.testing.check_same(op, fn.plain(op), x, params)
+    fn.testing.check_same(op, fn.plain(op), x, params, key=fn.key(0))
     fn.testing.check_purity(fn.plain(op), arguments(op, shape, np.float32)[1])
 
 

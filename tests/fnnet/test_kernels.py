@@ -19,7 +19,7 @@ def same(op, shape, levels=None):
     generator = np.random.default_rng(0)
     x = generator.normal(size=shape) if levels is None else generator.integers(-1, levels, shape).astype(float)
     assert fn.plain(op).functions is not op.functions
-    fn.testing.check_same(op, fn.plain(op), x, tolerance=1e-9)
+    fn.testing.check_same(op, fn.plain(op), x, key=fn.key(0), tolerance=1e-9)
 
 
 @given(

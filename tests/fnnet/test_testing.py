@@ -135,3 +135,53 @@ def test_a_users_loss():
 def test_check_same_names_what_differs(op, reference, message):
     with pytest.raises(AssertionError, match=message):
         fn.testing.check_same(op, reference, X)
+
+
+def test_integers_are_refused_as_an_input_and_left_alone_beside_one():
+    for check in (check_gradients, check_purity, lambda op, x: fn.testing.check_same(op, op, x)):
+        with pytest.raises(fn.InputError, match=r"got int64; pass x.astype\(float\)"):
+            check(fn.relu(), np.ones((2, 3), np.int64))
+    scaled = fn.Op(lambda p, x: (x[0] * x[1], x[1]), lambda counts, dout: fn.Grads((dout * counts, 0 * counts)))
+    check_gradients(scaled, (X, np.arange(20).reshape(X.shape)))
+
+
+def dropout_with(factors):
+    def forward(params, x, key=None):
+        factor = factors(key, x.shape) if key else 1.0
+        return x * factor, factor
+
+    return fn.Op(forward, lambda factor, dout: fn.Grads(dout * factor))
+
+
+def test_a_dropout_may_draw_other_masks_unless_a_key_is_given():
+    op = dropout_with(lambda key, shape: 2.0 * (key.generator().random(shape) < 0.5))
+    fn.testing.check_same(op, fn.dropout(0.5), X)
+    with pytest.raises(AssertionError, match="out differs"):
+        fn.testing.check_same(op, fn.dropout(0.5), X, key=fn.key(0))
+    with pytest.raises(AssertionError, match="the input x is wrong"):
+        fn.testing.check_same(spoiled(op, lambda grads: fn.Grads(grads.x / 2)), fn.dropout(0.5), X)
+
+
+@pytest.mark.parametrize(
+    ("factors", "message"),
+    [
+        (lambda key, shape: 2.0 * (fn.key(0).generator().random(shape, "f") >= 0.5), "the same for every key"),
+        (lambda key, shape: 1.0 * key.generator().integers(2, size=shape), "an average"),
+        (lambda key, shape: 2.0 * key.generator().integers(2, size=shape[1:]), "a variance"),
+    ],
+)
+def test_a_dropout_must_follow_its_key_and_have_the_right_statistics(factors, message):
+    with pytest.raises(AssertionError, match=message):
+        fn.testing.check_same(dropout_with(factors), fn.dropout(0.5), X)
+
+
+def test_check_same_makes_its_own_ties_and_names_a_wrong_factor():
+    pool, x = fn.max_pool((1, 5)), X[None, None]
+    last_wins = fn.Op(
+        lambda p, x: pool.forward(p, x[..., ::-1]),
+        lambda cache, dout: fn.Grads(pool.backward(cache, dout).x[..., ::-1]),
+    )
+    with pytest.raises(AssertionError, match=r"dx differs.*where values tie"):
+        fn.testing.check_same(last_wins, pool, x)
+    with pytest.raises(AssertionError, match="all of it is 4 times"):
+        fn.testing.check_same(spoiled(pool, lambda grads: fn.Grads(4 * grads.x)), pool, x)
