@@ -59,6 +59,7 @@ from fnnet.training.backpropagation import loss_and_grads
 from fnnet.training.fit import Progress, fit
 from fnnet.training.inference import activations, apply, evaluate, predict
 from fnnet.training.norms import grad_norms
+from fnnet.training.saliency import saliency
 from fnnet.training.step import TrainState, initial_state, train_step
 from fnnet.training.summary import summarize
 from fnnet.trees import freeze
@@ -72,6 +73,6 @@ __all__ = [
     "hard_sigmoid", "hard_swish", "identity", "init", "initial_state", "key", "layer_norm", "leaky_relu",
     "loss_and_grads", "lrn", "max_pool", "mean_squared_error", "metrics", "mixup", "models", "multiply", "normalize",
     "optim", "parallel", "plain", "predict", "random_affine", "random_crop", "random_mirror", "random_shift",
-    "random_strokes", "relu", "reshape", "residual", "resize", "schedules", "sigmoid", "sigmoid_cross_entropy", "silu",
+    "random_strokes", "relu", "reshape", "residual", "resize", "saliency", "schedules", "sigmoid", "sigmoid_cross_entropy", "silu",
     "softmax", "softmax_cross_entropy", "summarize", "tanh", "testing", "train_step", "trees", "upsample", "walk",
 ]  # fmt: skip

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from fnnet.core import InputError
 from fnnet.core.checks import at_least, checked, require
 from fnnet.core.shapes import Array, arrays, map_arrays, rows_of
+from fnnet.display import Table, element, keywords
 from fnnet.keys import Key, key
 from fnnet.trees import read_only
 
@@ -52,6 +53,19 @@ class Dataset:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.images, self.labels)
+
+    def __repr__(self) -> str:
+        return f"Dataset({', '.join(keywords(vars(self)))})"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (name, array.shape, array.dtype, _range(array)) for name, x in vars(self).items() for array in arrays(x)
+        ]
+        return element("p", f"{len(self):,} samples") + Table(("", "shape", "dtype", "values"), rows, 4).html()
+
+
+def _range(array: Array) -> str:
+    return f"{array.min():.4g} to {array.max():.4g}" if array.size and array.dtype.kind in "biuf" else ""
 
 
 @checked

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from fnnet.core.checks import checked, require
+from fnnet.core.shapes import arrays
+from fnnet.display import Table, as_call, brief
 
 Tree = Mapping[str, Any]
 
@@ -22,10 +24,15 @@ def read_only(value: Any) -> Any:
 
 
 class FrozenDict(Mapping[str, Any]):
-    """A dict that cannot change. It stays frozen through pickling.
+    """A dict that cannot change. It stays frozen through pickling, and prints its arrays as names and shapes.
 
     >>> FrozenDict(a=1) | {"b": 2}
     FrozenDict({'a': 1, 'b': 2})
+    >>> FrozenDict(fc={"weight": np.zeros((3, 2)), "bias": np.zeros(2)})
+    FrozenDict(
+        fc.weight  float64 (3, 2)
+        fc.bias    float64 (2,)
+    )
     """
 
     __slots__ = ("_items", "get", "items", "keys")
@@ -56,7 +63,16 @@ class FrozenDict(Mapping[str, Any]):
         return FrozenDict({**self._items, **other})
 
     def __repr__(self) -> str:
-        return f"FrozenDict({self._items!r})"
+        table = self._table()
+        return as_call("FrozenDict", [table._replace(header=()).text()]) if table else f"FrozenDict({self._items!r})"
+
+    def _repr_html_(self) -> str | None:
+        return table.html() if (table := self._table()) else None
+
+    def _table(self) -> Table | None:
+        flat = _leaves(self, "")
+        has_arrays = any(isinstance(array, np.ndarray) for leaf in flat.values() for array in arrays(leaf))
+        return Table(("name", "array"), [(path, brief(leaf)) for path, leaf in flat.items()], 2) if has_arrays else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrozenDict, (self._items,)
@@ -93,7 +109,7 @@ def _leaves(tree: Tree, prefix: str) -> dict[str, Any]:
         if type(value) is not np.ndarray and isinstance(value, BRANCHES):
             found.update(_leaves(value, f"{prefix}{name}."))
         else:
-            found[prefix + name] = value
+            found[f"{prefix}{name}"] = value
     return found
 
 

@@ -2,8 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,7 +111,44 @@ class Op:
         changed._set(**fields)
         return changed
 
+    def __getitem__(self, place: str | int | np.integer | slice) -> "Op":
+        """A layer by its position or dotted name, or a slice of a chain. A slice takes the whole model's params.
+
+        >>> import fnnet as fn
+        >>> model = fn.chain(flat=fn.flatten(), hidden=fn.affine(30), act=fn.relu(), out=fn.affine(10))
+        >>> model["hidden"], model[-1]
+        (affine(features=30), affine(features=10))
+        >>> model[:"act"]
+        chain(
+            flat=flatten(),
+            hidden=affine(features=30),
+        )
+        """
+        return _parts().part(self, place)
+
+    def __contains__(self, name: object) -> bool:
+        with suppress(KeyError):
+            return bool(self.children and self[name]) if isinstance(name, str) else name in self.children.values()
+        return False
+
+    def __len__(self) -> int:
+        return len(self.children)
+
+    def __bool__(self) -> bool:
+        """A single layer has the length 0, and is still something."""
+        return True
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        """NumPy takes an op as one object, and not as a sequence of its layers."""
+        return np.fromiter([self], dtype or object).reshape(())
+
     def __repr__(self) -> str:
-        parts = [*self.settings.items(), *self.children.items()]
-        arguments = (f"{name}={getattr(value, '__name__', None) or repr(value)}" for name, value in parts)
-        return f"{self.kind}({', '.join(arguments)})"
+        return _parts().as_text(self)
+
+    def _repr_html_(self) -> str:
+        return _parts().as_table(self).html()
+
+
+def _parts() -> Any:
+    """That module builds on this one."""
+    return import_module("fnnet.core.parts")

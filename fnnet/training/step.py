@@ -13,6 +13,7 @@ from fnnet.core.checks import at_least, checked
 from fnnet.core.statistics import tracked
 from fnnet.core.walk import trace
 from fnnet.data import as_batch
+from fnnet.display import as_call, keywords
 from fnnet.execution.shards import backpropagate_in_shards
 from fnnet.execution.threads import steady
 from fnnet.keys import Key, key
@@ -32,6 +33,9 @@ class TrainState(NamedTuple):
     tally: Tally = Tally()
     loss: float | None = None
     grad_norms: Mapping[str, float] | None = None
+
+    def __repr__(self) -> str:
+        return as_call("TrainState", (f"{field}," for field in keywords(self._asdict())))
 
 
 @checked

@@ -10,6 +10,7 @@ from fnnet.core.checks import checked
 from fnnet.core.contract import is_statistic
 from fnnet.core.shapes import Shapes, sample, shape_of
 from fnnet.core.walk import Layer, run_layer, walk
+from fnnet.display import Table
 from fnnet.keys import key
 from fnnet.trees import leaves
 
@@ -24,8 +25,25 @@ class Row(NamedTuple):
     multiply_adds: int
 
 
+class Summary(tuple[Row, ...]):
+    """Rows that show as a table, with their totals."""
+
+    def table(self) -> Table:
+        rows = [
+            (row.name or row.kind, row.kind, row.shape, row.parameters or "", row.multiply_adds or "") for row in self
+        ]
+        total = ("total", "", "", sum(row.parameters for row in self), sum(row.multiply_adds for row in self))
+        return Table(("layer", "op", "output", "parameters", "multiply-adds"), [*rows, total], 2)
+
+    def __repr__(self) -> str:
+        return self.table().text()
+
+    def _repr_html_(self) -> str:
+        return self.table().html()
+
+
 @checked
-def summarize(model: Op, shape: Shapes) -> tuple[Row, ...]:
+def summarize(model: Op, shape: Shapes) -> Summary:
     """A row for each run of a layer. Shared parameters count once, and running statistics do not count.
 
     >>> import fnnet as fn
@@ -44,4 +62,4 @@ def summarize(model: Op, shape: Shapes) -> tuple[Row, ...]:
         return out
 
     walk(model, model.init(key(0), shape)[0], visit, sample(shape, np.float32))
-    return tuple(rows)
+    return Summary(rows)
