@@ -73,6 +73,7 @@ __all__ = [
     "hard_sigmoid", "hard_swish", "identity", "init", "initial_state", "key", "layer_norm", "leaky_relu",
     "loss_and_grads", "lrn", "max_pool", "mean_squared_error", "metrics", "mixup", "models", "multiply", "normalize",
     "optim", "parallel", "plain", "predict", "random_affine", "random_crop", "random_mirror", "random_shift",
-    "random_strokes", "relu", "reshape", "residual", "resize", "saliency", "schedules", "sigmoid", "sigmoid_cross_entropy", "silu",
-    "softmax", "softmax_cross_entropy", "summarize", "tanh", "testing", "train_step", "trees", "upsample", "walk",
+    "random_strokes", "relu", "reshape", "residual", "resize", "saliency", "schedules", "sigmoid",
+    "sigmoid_cross_entropy", "silu", "softmax", "softmax_cross_entropy", "summarize", "tanh", "testing", "train_step",
+    "trees", "upsample", "walk",
 ]  # fmt: skip

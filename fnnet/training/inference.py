@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from toolz import groupby
+from toolz import groupby, valmap
 
 from fnnet.core import Array, Op, arrays, map_arrays
 from fnnet.core.checks import Size, at_least, checked, pair, require
@@ -16,7 +16,7 @@ from fnnet.execution.shards import chunks, map_shards
 from fnnet.execution.threads import steady
 from fnnet.metrics import Tally, ensemble, tally
 from fnnet.ops.center_crop import margins
-from fnnet.trees import dtype_of, read_only
+from fnnet.trees import FrozenDict, dtype_of, read_only
 
 
 def _in_c_order(out: Any) -> Any:
@@ -80,10 +80,8 @@ def evaluate(model: Op, loss: Op, params: Mapping, data: Dataset, *, workers: in
 
 
 @checked
-def activations(model: Op, params: Mapping, x: np.ndarray | tuple) -> dict[str, Any]:
+def activations(model: Op, params: Mapping, x: np.ndarray | tuple) -> FrozenDict:
     """Each layer's output at inference, by its dotted name. A layer that runs several times gives a tuple of them."""
     outputs = groupby(lambda call: call[0].name, trace(model, params, x))
-    return {
-        name: _in_c_order(calls[0][1] if len(calls) == 1 else tuple(out for _, out in calls))
-        for name, calls in outputs.items()
-    }
+    each = {name: calls[0][1] if len(calls) == 1 else tuple(out for _, out in calls) for name, calls in outputs.items()}
+    return FrozenDict(valmap(_in_c_order, each))

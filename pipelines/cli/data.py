@@ -8,16 +8,13 @@ import pipelines
 
 def data(path: str | None = None, sheet: str | None = None, **options: Any) -> None:
     """Show how a data set is read, without training."""
-    import numpy as np
-
     from pipelines.data.sheet import refuse_to_replace, write_sheet
     from pipelines.text import table
 
     if sheet:
         refuse_to_replace(sheet)
     loaded = pipelines.load_data(path, **options)
-    counts = [np.bincount(part.labels, minlength=len(loaded.classes)).tolist() for part in loaded.parts.values()]
-    print(loaded, table(("class", *loaded.parts), zip(loaded.classes, *counts, strict=True)), sep="\n\n")
+    print(loaded, table(*loaded.counts()), sep="\n\n")
     if sheet:
         write_sheet(loaded, sheet)
         print(f"\nsample images: {sheet}")

@@ -11,6 +11,7 @@ import numpy as np
 from fnnet import Dataset
 from fnnet.core.checks import checked, require
 from fnnet.core.shapes import Shape, arrays, shape_of
+from fnnet.display import Table
 from fnnet.execution.threads import parallel_map
 from pipelines.data import named, splitting
 from pipelines.data.account import Account
@@ -20,11 +21,12 @@ from pipelines.data.named import MNIST
 from pipelines.data.names import listed
 from pipelines.data.reading import Reading
 from pipelines.files import PathLike
+from pipelines.notebook import shown
 from pipelines.text import printable
 
 __all__ = ["MNIST", "Data", "Origin", "as_value", "assemble", "class_indices", "fingerprint", "load_data", "size"]
 
-MOST_CLASSES = 10_000
+MOST_CLASSES, SHOWN_CLASSES = 10_000, 30
 LABELS_ARE = "Labels are class folders, a table that names the pictures, or a column or array beside the pixels"
 APPLIES_TO = {"label_level": ("pictures",), "row_shape": ("idx", "csv", "npz", "mat", "parquet")}
 
@@ -128,8 +130,23 @@ class Data:
         return f"{source}: {counts} images of {size(self.shape)} {kinds}"
 
     def __str__(self) -> str:
-        classes = [f"classes: {listed(self.classes, 30)}"] if self.classes else []
+        classes = [f"classes: {listed(self.classes, SHOWN_CLASSES)}"] if self.classes else []
         return "\n  ".join(map(printable, (self.headline, *classes, *self.notes)))
+
+    def __repr__(self) -> str:
+        return f"Data({printable(self.headline)})"
+
+    def _repr_html_(self) -> str:
+        header, rows, _ = self.counts()
+        more = [["…"] * len(header)] * (len(rows) > SHOWN_CLASSES)
+        total = ["all", *map(len, self.parts.values())]
+        return shown(self.headline, *self.notes, Table(header, [*rows[:SHOWN_CLASSES], *more, total])).html
+
+    def counts(self) -> Table:
+        """How many images of each class each part has."""
+        parts = self.parts.values() if self.classes else ()
+        counts = [np.bincount(part.labels.ravel().astype(int), minlength=len(self.classes)).tolist() for part in parts]
+        return Table(("class", *self.parts), list(zip(self.classes, *counts, strict=True)))
 
     def fingerprint(self) -> dict[str, str]:
         """A hash of each part's images and labels, in their order."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fnnet.core.shapes import Array, sample, shape_of
 from fnnet.metrics import Epoch
 from fnnet.trees import Tree
 from pipelines.data.load import Origin
+from pipelines.notebook import Shown
 from pipelines.pictures.glyph_style import Style
 from pipelines.settings.whole import Settings
 
@@ -109,3 +110,11 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run(path={str(self.path)!r}, steps={self.steps}, test_accuracy={self.test_accuracy})"
+
+    def __str__(self) -> str:
+        from pipelines.runs.overview import overview  # it builds on this module
+
+        return overview(self)
+
+    def _repr_html_(self) -> str:
+        return cast(Shown, self.__str__()).html

@@ -52,12 +52,6 @@ def summary(
     The input is one of `data`, or has the `shape`, which may stand in its place: `summary(model, (3, 32, 32))`.
     """
     model, shape = model_for(run, data, shape, **settings)
-    layers = fn.summarize(model, shape)
-    rows = [
-        (row.name or row.kind, row.kind, size(row.shape), row.parameters or "", row.multiply_adds or "")
-        for row in layers
-    ]
-    total = ("total", "", "", sum(row.parameters for row in layers), sum(row.multiply_adds for row in layers))
-    return table(
-        ("layer", "op", "output", "parameters", "multiply-adds"), [("input", "", size(shape), "", ""), *rows, total], 2
-    )
+    header, rows, left = fn.summarize(model, shape).table()
+    rows = [("input", "", shape, "", ""), *rows]
+    return table(header, [[size(cell) if isinstance(cell, tuple) else cell for cell in row] for row in rows], left)

@@ -110,7 +110,7 @@ def test_only_the_head_learns_behind_frozen_stages(name):
 def test_params_come_back_as_they_were(tmp_path):
     pipelines.save_params(TREE, path := tmp_path / "params.safetensors")
     loaded = pipelines.load_params(str(path))
-    assert repr(loaded) == repr(FrozenDict(TREE))
+    assert (repr(loaded), bits(loaded)) == (repr(FrozenDict(TREE)), bits(TREE))
     assert not loaded["z"]["weight"].flags.writeable
     assert bits(safetensors.numpy.load_file(path)) == bits(TREE)
     assert list(tmp_path.iterdir()) == [path]
