@@ -1,6 +1,6 @@
 """What an optimizer is: rules, each written for one array, applied in turn to every leaf that has a gradient."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial, reduce
 from itertools import islice
@@ -11,10 +11,13 @@ from toolz import concat, unique
 
 from fnnet.core import Array, InputError, Shape
 from fnnet.core.checks import checked, require
+from fnnet.core.contract import is_statistic
 from fnnet.execution.threads import steady
 from fnnet.execution.update import Update, run_updates
 from fnnet.optim.selectors import Selector, layers, named_layers
 from fnnet.trees import FrozenDict, Tree, freeze, from_leaves, leaves
+
+_APART = "give each its own leaves, as in chain(where(layers(...), one), where(other_than(layers(...)), another))"
 
 
 class Leaf(NamedTuple):
@@ -35,6 +38,8 @@ class Rule(NamedTuple):
     descends:    whether it turns the direction downhill, as `descend` does; None if its author has not said.
     prepare:     optional, (gradients by path) -> the same, for what needs all leaves at once. It precedes all updates.
     selectors:   it acts on the leaves for which each of these, given the path and the shape, is true.
+    early:       if it makes sense only before the descent, its name, for the error.
+    stage:       a chain runs its rules in the order of their stages, and those of one stage as they are written.
     """
 
     update: Callable[..., tuple[Array, ...]]
@@ -43,6 +48,8 @@ class Rule(NamedTuple):
     descends: bool | None = False
     prepare: Callable[[Tree], Tree] | None = None
     selectors: tuple[Selector, ...] = ()
+    early: str = ""
+    stage: int = 0
 
     def acts_on(self, path: str, shape: Shape) -> bool:
         return all(selector(path, shape) for selector in self.selectors)
@@ -74,7 +81,7 @@ class Optimizer:
                 any(layers(name)(path, ()) for path in flat), f"there is no layer {name} with params; there are {known}"
             )
         for path, (_, slots, _) in _plans(self, *((path, w.shape) for path, w in flat.items())).items():
-            require(len(set(slots)) == len(slots), f"two pieces keep a slot of one name: {slots}")
+            require(len(set(slots)) == len(slots), f"two pieces keep the same slot, in {', '.join(slots)}; {_APART}")
             state |= {slot: np.zeros(flat[path].shape, flat[path].dtype) for slot in slots}
         return from_leaves(state)
 
@@ -120,29 +127,31 @@ class _Plan(NamedTuple):
 
 @lru_cache(maxsize=32)
 def _plans(optimizer: Optimizer, *shapes: tuple[str, Shape]) -> dict[str, _Plan]:
-    """A plan for each leaf that moves. A direction that no rule turns downhill would raise the loss."""
-    require(not optimizer.rules or any(rule.descends is not False for rule in optimizer.rules), _NO_DESCENT)
-    chains = {path: [rule for rule in optimizer.rules if rule.acts_on(path, shape)] for path, shape in shapes}
+    """A plan for each leaf that moves."""
+    acting = {path: {n for n, rule in enumerate(optimizer.rules) if rule.acts_on(path, s)} for path, s in shapes}
+    chains = {path: [optimizer.rules[n] for n in sorted(acting[path])] for path in _moving(optimizer.rules, acting)}
     return {
         path: _Plan(rules, [f"{slot}.{path}" for r in rules for slot in r.slots], all(r.elementwise for r in rules))
         for path, rules in chains.items()
-        if _descends(path, rules, chains)
     }
 
 
-_NO_DESCENT = "no piece of this optimizer turns the gradient into a step; end the chain with descend(lr)"
+def _moving(rules: tuple[Rule, ...], acting: dict[str, set[int]]) -> Iterator[str]:
+    """The leaves that have a descent, given the numbers of the rules that act on each. Any other would go uphill.
 
-
-def _descends(path: str, rules: list[Rule], chains: Mapping[str, list[Rule]]) -> bool:
-    """A piece that has not said is taken to descend, unless on other leaves it works together with one that does."""
-    unsaid = [rule for rule in rules if rule.descends is None]
-    if not unsaid or any(rule.descends for rule in rules):
-        return any(rule.descends for rule in rules)
-    shared = (chain for chain in chains.values() if all(rule in chain for rule in unsaid))
-    partners = {rule.descends for rule in concat(shared) if rule not in rules}
-    fix = "pass descends=True or descends=False to piece()"
-    require(True in partners or None not in partners, f"it is not clear whether your pieces should move {path}; {fix}")
-    return True not in partners
+    A piece that has not said is taken to descend, unless on some leaf it works together with one that does.
+    """
+    sure, unsaid = ({n for n, rule in enumerate(rules) if rule.descends is said} for said in (True, None))
+    require(sure or unsaid or not rules, "no piece of this optimizer makes a step; end the chain with descend(lr)")
+    unsaid -= set(concat(own for own in acting.values() if own & sure))
+    for path, own in acting.items():
+        if descents := own & (sure | unsaid):
+            require(len(own & sure) < 2 or is_statistic(path), f"two optimizers descend on {path}; {_APART}")
+            is_clear = not any(descents < other & unsaid for other in acting.values())
+            require(is_clear, f"it is not clear what moves {path}; pass descends=True or descends=False to piece()")
+            late = " and ".join(rules[n].early for n in sorted(own) if n > max(descents) and rules[n].early)
+            require(not late, f"{late} needs the gradient of {path}, but comes after the descent; move it before")
+            yield path
 
 
 def _matching(params: Tree, trees: list[dict[str, Array]]) -> dict[str, list[Array]]:
@@ -173,7 +182,8 @@ def piece(update: Callable, *slots: str, elementwise: bool = False, descends: bo
 @checked
 def chain(*optimizers: Optimizer) -> Optimizer:
     """Each passes its direction on to the next."""
-    return Optimizer(tuple(concat(optimizer.rules for optimizer in optimizers)))
+    rules = concat(optimizer.rules for optimizer in optimizers)
+    return Optimizer(tuple(sorted(rules, key=lambda rule: rule.stage)))
 
 
 @checked

@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fnnet.core import Array
 from fnnet.core.checks import at_least, checked, fraction, require
-from fnnet.optim.core import Leaf, Optimizer, Rule, chain, piece, where
+from fnnet.optim.core import Leaf, Optimizer, Rule, chain, where
 from fnnet.optim.selectors import Selector, everything
 from fnnet.trees import FrozenDict, Tree, from_leaves, leaves
 
 Rate = float | Callable[[int], float]
-_elementwise = partial(piece, elementwise=True, descends=False)
+FREEZING, AVERAGING = 1, 2  # the stages that follow all other pieces
+
+
+def _piece(update: Callable, *slots: str, **fields: Any) -> Optimizer:
+    return Optimizer((Rule(update, slots, **fields),))
 
 
 def _descend(lr: Rate, direction: Array, leaf: Leaf) -> tuple[Array]:
@@ -25,7 +30,7 @@ def descend(lr: Rate) -> Optimizer:
     """d <- -lr * d. The rate is a number or a function of the step, times the state's `rate_scale`."""
     if not callable(lr):
         at_least(0, lr=lr)
-    return _elementwise(partial(_descend, lr), descends=True)
+    return _piece(partial(_descend, lr), descends=True)
 
 
 def _decay(weight_decay: float, direction: Array, leaf: Leaf) -> tuple[Array]:
@@ -36,7 +41,7 @@ def _decay(weight_decay: float, direction: Array, leaf: Leaf) -> tuple[Array]:
 def decay(weight_decay: float, mask: Selector = everything) -> Optimizer:
     """d <- d + weight_decay * w, on the leaves that `mask` selects."""
     at_least(0, weight_decay=weight_decay)
-    return where(mask, _elementwise(partial(_decay, weight_decay))) if weight_decay else chain()
+    return where(mask, _piece(partial(_decay, weight_decay), early="decay")) if weight_decay else chain()
 
 
 def _velocity(momentum: float, nesterov: bool, direction: Array, leaf: Leaf, velocity: Array) -> tuple[Array, Array]:
@@ -48,7 +53,7 @@ def _velocity(momentum: float, nesterov: bool, direction: Array, leaf: Leaf, vel
 def velocity(momentum: float, *, nesterov: bool = False) -> Optimizer:
     """v <- momentum * v + d; then d <- v, or with Nesterov's look ahead, d <- d + momentum * v."""
     fraction(momentum=momentum)
-    return _elementwise(partial(_velocity, momentum, nesterov), "velocity")
+    return _piece(partial(_velocity, momentum, nesterov), "velocity")
 
 
 def _by_rms(decay: float | None, eps: float, direction: Array, leaf: Leaf, square: Array) -> tuple[Array, Array]:
@@ -60,7 +65,7 @@ def _by_rms(decay: float | None, eps: float, direction: Array, leaf: Leaf, squar
 def scale_by_rms(decay: float | None, eps: float) -> Optimizer:
     """d <- d / (sqrt(s) + eps), where s is the moving average of d², or without a decay, its sum."""
     fraction(decay=decay or 0, eps=eps)
-    return _elementwise(partial(_by_rms, decay, eps), "square")
+    return _piece(partial(_by_rms, decay, eps), "square", early="scale_by_rms")
 
 
 def _by_adam(beta1: float, beta2: float, eps: float, direction: Array, leaf: Leaf, m: Array, v: Array) -> tuple:
@@ -75,7 +80,7 @@ def _by_adam(beta1: float, beta2: float, eps: float, direction: Array, leaf: Lea
 def scale_by_adam(betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8) -> Optimizer:
     """d <- m / (sqrt(v) + eps), where m and v are moving averages of d and d², corrected for starting at zero."""
     fraction(beta1=betas[0], beta2=betas[1], eps=eps)
-    return _elementwise(partial(_by_adam, *betas, eps), "mean", "square")
+    return _piece(partial(_by_adam, *betas, eps), "mean", "square", early="scale_by_adam")
 
 
 def _orthogonalize(steps: int, direction: Array, leaf: Leaf) -> tuple[Array]:
@@ -94,7 +99,7 @@ def _orthogonalize(steps: int, direction: Array, leaf: Leaf) -> tuple[Array]:
 def orthogonalize(steps: int = 5) -> Optimizer:
     """d <- d with all its singular values near 1, by Newton-Schulz steps, times sqrt(max(1, outputs / inputs))."""
     at_least(1, steps=steps)
-    return piece(partial(_orthogonalize, steps), descends=False)
+    return _piece(partial(_orthogonalize, steps), elementwise=False, early="orthogonalize")
 
 
 def _unchanged(direction: Array, leaf: Leaf) -> tuple[Array]:
@@ -111,7 +116,7 @@ def _clip_norm(most: float, gradients: Tree) -> Tree:
 def clip_norm(most: float) -> Optimizer:
     """Shrinks the gradients so that their joint norm is at most `most`. It acts first, wherever it stands."""
     require(most > 0, f"the norm to clip to must be above 0, got {most}")
-    return Optimizer((Rule(_unchanged, prepare=partial(_clip_norm, most)),))
+    return _piece(_unchanged, prepare=partial(_clip_norm, most))
 
 
 def _clip_value(most: float, direction: Array, leaf: Leaf) -> tuple[Array]:
@@ -122,7 +127,7 @@ def _clip_value(most: float, direction: Array, leaf: Leaf) -> tuple[Array]:
 def clip_value(most: float) -> Optimizer:
     """d <- d, with each value held between -most and most."""
     require(most > 0, f"the value to clip to must be above 0, got {most}")
-    return _elementwise(partial(_clip_value, most))
+    return _piece(partial(_clip_value, most))
 
 
 def _stand_still(direction: Array, leaf: Leaf) -> tuple[Array]:
@@ -131,8 +136,8 @@ def _stand_still(direction: Array, leaf: Leaf) -> tuple[Array]:
 
 @checked
 def frozen(selector: Selector) -> Optimizer:
-    """d <- 0 on these leaves. Put it after the optimizer."""
-    return where(selector, _elementwise(_stand_still))
+    """d <- 0 on these leaves. It acts after the optimizer, wherever it stands."""
+    return where(selector, _piece(_stand_still, stage=FREEZING))
 
 
 def _average(decay: float, direction: Array, leaf: Leaf, average: Array) -> tuple[Array, Array]:
@@ -142,9 +147,9 @@ def _average(decay: float, direction: Array, leaf: Leaf, average: Array) -> tupl
 
 @checked
 def average(decay: float = 0.99) -> Optimizer:
-    """Keeps a moving average of the weights, corrected for its start, which `averaged` reads. Put it last."""
+    """Keeps a moving average of the weights, corrected for its start. It acts last, wherever it stands."""
     fraction(decay=decay)
-    return _elementwise(partial(_average, decay), "average")
+    return _piece(partial(_average, decay), "average", stage=AVERAGING)
 
 
 @checked

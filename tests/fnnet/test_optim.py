@@ -1,6 +1,7 @@
 """Optimizers and schedules, against their equations."""
 
 import pickle
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -183,6 +184,7 @@ SECOND = optim.layers("fc2")
         optim.chain(optim.where(SECOND, optim.adam()), optim.average()),
         optim.chain(optim.decay(0.1), optim.clip_value(1), optim.velocity(0.9), optim.where(SECOND, optim.descend(1))),
         optim.chain(SIGN, optim.where(SECOND, optim.sgd(0.1))),
+        optim.chain(SIGN, optim.decay(0.1), optim.where(SECOND, optim.sgd(0.1))),
         optim.chain(optim.clip_norm(10), optim.where(SECOND, OWN_SGD)),
     ],
 )
@@ -207,3 +209,31 @@ def test_a_mistyped_layer_is_refused(selector):
     for optimizer in (frozen, optim.adamw(decay_mask=selector), optim.muon(on=selector)):
         with pytest.raises(fn.InputError, match=r"no layer fc_2 .* there are fc, fc2$"):
             optimizer.init(tree(0))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_two_descents_on_one_leaf_are_refused(name):
+    make = getattr(optim, name)
+    with pytest.raises(fn.InputError, match=r"two optimizers descend on fc2\.weight.*other_than"):
+        optim.chain(make(0.1), optim.where(SECOND, make(0.01))).init(tree(0))
+    apart = optim.chain(optim.where(optim.other_than(SECOND), make(0.1)), optim.where(SECOND, make(0.01)))
+    assert bits(after(apart, tree(0), [tree(1)])[0]["fc"]) == bits(after(make(0.1), tree(0), [tree(1)])[0]["fc"])
+
+
+@pytest.mark.parametrize("descent", [optim.sgd(0.1), OWN_SGD])
+@pytest.mark.parametrize(
+    "piece", [optim.decay(0.1), optim.scale_by_adam(), optim.scale_by_rms(0.9, 1e-8), optim.orthogonalize()]
+)
+def test_a_piece_that_needs_the_gradient_is_refused_after_the_descent(piece, descent):
+    optim.chain(piece, descent, optim.velocity(0.9), optim.clip_value(1)).init(tree(0))
+    with pytest.raises(fn.InputError, match=r"needs the gradient of fc\.weight, but comes after the descent"):
+        optim.chain(descent, piece).init(tree(0))
+
+
+@pytest.mark.parametrize("pieces", list(permutations([optim.adamw(0.1), optim.frozen(SECOND), optim.average(0.5)])))
+def test_freezing_and_averaging_are_right_in_any_order(pieces):
+    first, second = (after(optim.adamw(0.1), tree(0), [tree(1)] * steps)[0]["fc"]["weight"] for steps in (1, 2))
+    params, state = after(optim.chain(*pieces), tree(0), [tree(1)] * 2)
+    close(params["fc"]["weight"], second)
+    close(optim.averaged(params, state)["fc"]["weight"], (first + 2 * second) / 3)
+    assert bits(params["fc2"]) == bits(optim.averaged(params, state)["fc2"]) == bits(tree(0)["fc2"])
