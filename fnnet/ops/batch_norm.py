@@ -28,25 +28,27 @@ class Cache(NamedTuple):
 def forward(eps: float, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, Cache]:
     """(N, C, H, W) or (N, C) -> the same. A key means training."""
     values = np.moveaxis(x, 1, -1)  # with the channels last, one number for each channel broadcasts over the rest
-    mean, variance, moments = params["running_mean"], params["running_var"], None
-    if key is not None:
+    if key is None:
+        mean, variance, moments = params["running_mean"], params["running_var"], None
+    else:
         rows = values.reshape(-1, x.shape[1]).astype(np.float64)  # a long sum in float32 would lose digits
         mean, variance = rows.mean(axis=0).astype(x.dtype), rows.var(axis=0).astype(x.dtype)
         moments = measured(len(rows), mean, variance)
     deviation = np.sqrt(variance + eps)
     normal = (values - mean) / deviation
-    return np.moveaxis(params["weight"] * normal + params["bias"], -1, 1), Cache(
-        normal, deviation, params["weight"], moments
-    )
+    out = params["weight"] * normal + params["bias"]
+    return np.moveaxis(out, -1, 1), Cache(normal, deviation, params["weight"], moments)
 
 
 def backward(cache: Cache, dout: Array) -> Grads:
     """In training, x also acts through the mean and through the variance. Each of them adds a term to dx."""
-    dout, batch = np.moveaxis(dout, 1, -1), tuple(range(dout.ndim - 1))
-    dbias, dweight = dout.sum(axis=batch), (dout * cache.normal).sum(axis=batch)
-    if cache.moments:
-        dout = dout - dbias / cache.moments.samples - cache.normal * dweight / cache.moments.samples
-    dx = dout * cache.weight / cache.deviation
+    dy, samples_and_pixels = np.moveaxis(dout, 1, -1), tuple(range(dout.ndim - 1))  # dy is dout with the channels last
+    dbias, dweight = dy.sum(axis=samples_and_pixels), (dy * cache.normal).sum(axis=samples_and_pixels)
+    if cache.moments is None:  # at inference, the mean and the variance are constants
+        through_mean = through_variance = 0
+    else:
+        through_mean, through_variance = dbias / cache.moments.samples, cache.normal * dweight / cache.moments.samples
+    dx = (dy - through_mean - through_variance) * cache.weight / cache.deviation
     return Grads(np.moveaxis(dx, -1, 1), {"weight": dweight, "bias": dbias})
 
 

@@ -5,6 +5,9 @@
 The letters are n for the image, o and c for the output and input channel, (y, x) for the place of the window, and
 (i, j) for a pixel within it. `window` holds the kernel's size, the stride, the padding and the dilation.
 The channels are cut into groups g, and an output sees only the inputs of its own group. Usually there is one group.
+
+`forward` and `backward` below are the definition. The constructor also names a `fast=` kernel, which gives the same
+results and runs in their place. To run the definition itself, as for a breakpoint or an edit, use `fn.plain(model)`.
 """
 
 from functools import lru_cache, partial
@@ -50,10 +53,12 @@ def backward(window: Window, groups: int, cache: Cache, dout: Array) -> Grads:
     dwindows = np.einsum("ngoyx,gocij->ngcyxij", dgroups, cache.weight, optimize=True)
     dbias = {"bias": np.einsum("noyx->o", dout)} if cache.has_bias else {}
     dpadded = np.zeros(cache.padded.shape, dout.dtype)
-    for i, j in np.ndindex(window.kernel):  # a pixel lies in several windows, and their gradients add up
+    # A pixel lies in several windows, and their gradients add up. The windows are a view, so += writes into dpadded.
+    # For one (i, j), each window has a different pixel, so no gradient overwrites another.
+    for i, j in np.ndindex(window.kernel):
         windows_of(dpadded, window, groups)[..., i, j] += dwindows[..., i, j]
     dx = dpadded[window.inside]  # without the padding
-    return Grads(dx, {"weight": np.concatenate(dweight), **dbias})
+    return Grads(dx, {"weight": np.concatenate(dweight), **dbias})  # the groups joined: [g, o, c, i, j] -> [o, c, i, j]
 
 
 @lru_cache(maxsize=256)

@@ -26,11 +26,12 @@ def forward(window: Window, params: Params, x: Array) -> tuple[Array, Cache]:
 
 def backward(window: Window, cache: Cache, dout: Array) -> Grads:
     """Send each window's gradient to the position of its maximum. In a tie, the first position gets all of it."""
-    n, c, y, x = np.ix_(*map(range, dout.shape))  # the place of each window
-    i, j = np.unravel_index(cache.winners, window.kernel)
+    n, c, down, across = np.indices(dout.shape)  # for each window: its image, its channel, and its place (y, x)
+    i, j = np.unravel_index(cache.winners, window.kernel)  # and the place of the maximum within it
+    row, column = down * window.stride[0] + i, across * window.stride[1] + j
     dpadded = np.zeros(cache.padded_shape, dout.dtype)
     # Where windows overlap, one pixel can win several. np.add.at adds up all of their gradients, which += would not.
-    np.add.at(dpadded, (n, c, y * window.stride[0] + i, x * window.stride[1] + j), dout)
+    np.add.at(dpadded, (n, c, row, column), dout)
     return Grads(dpadded[window.inside])  # without the padding
 
 
