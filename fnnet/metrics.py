@@ -63,17 +63,28 @@ def _labels(out: Array, targets: Array) -> Array | None:
     return targets.reshape(shape) if are_classes and targets.min() >= 0 and targets.max() < out.shape[1] else None
 
 
+def _predicted(out: Array, labels: Array) -> Array:
+    """The class with the highest output. Outputs with a NaN are a mistake, and get the first class that is wrong."""
+    return np.where(np.isnan(out).any(axis=1), labels == 0, out.argmax(axis=1))
+
+
+def _threshold(loss: Op, out: Array, targets: Array) -> float:
+    """Above which a single output means class 1. If 0 and 1 are perfect outputs, it is a probability, else a logit."""
+    classes = np.resize([0, 1], out.shape)
+    value, _ = loss.forward({}, (classes.astype(out.dtype), classes.astype(targets.dtype).reshape(targets.shape)))
+    return 0 if value > 0.01 else 0.5
+
+
 def _wrong(loss: Op, out: Any, targets: Any) -> Array | None:
     """For each sample or pixel, whether its class is mistaken."""
     if isinstance(out, tuple) or isinstance(targets, tuple):
         return None
     if out.ndim > 1 and out.shape[1] > 1:
         labels = _labels(out, targets)
-        return None if labels is None else out.argmax(axis=1) != labels
-    if out.size == targets.size == len(out) and np.isin(targets, (0, 1)).all():
-        # One output for two classes. If an output of 0 is perfect for class 0, it is a probability, and else a logit.
-        is_logit = loss.forward({}, (np.zeros_like(out), np.zeros_like(targets)))[0] > 0.01
-        return (out.ravel() > (0 if is_logit else 0.5)) != targets.ravel()
+        return None if labels is None else _predicted(out, labels) != labels
+    if out.size == targets.size and np.isin(targets, (0, 1)).all():  # one output for two classes
+        wrong = np.isnan(out) | ((out > _threshold(loss, out[:2], targets[:2])) != targets.reshape(out.shape))
+        return wrong[:, 0] if out.ndim > 1 else wrong
     return None
 
 
@@ -108,14 +119,15 @@ def _expect_labels(logits: Array, labels: Any) -> Array:
 
 @checked
 def top_k_accuracy(logits: np.ndarray, labels: np.ndarray | Sequence, k: int) -> float:
-    """The share of samples whose label is among their `k` highest logits. Ties go to the lower class."""
+    """The share of samples whose label is among their `k` highest logits. Ties go to the lower class. NaN is wrong."""
     at_least(1, k=k)
     labels = _expect_labels(logits, labels)
-    return float((np.argsort(-logits, axis=1, kind="stable")[:, :k] == labels[:, None]).any(axis=1).mean())
+    is_among = (np.argsort(-logits, axis=1, kind="stable")[:, :k] == labels[:, None]).any(axis=1)
+    return float((is_among & ~np.isnan(logits).any(axis=1)).mean())
 
 
 @checked
 def confusion_matrix(logits: np.ndarray, labels: np.ndarray | Sequence) -> Array:
-    """Counts, with a row for each true class and a column for each predicted one."""
-    cells, classes = _expect_labels(logits, labels) * logits.shape[1] + logits.argmax(axis=1), logits.shape[1]
-    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+    """Counts, with a row for each true class and a column for each predicted one. NaN is the first wrong class."""
+    labels, classes = _expect_labels(logits, labels), logits.shape[1]
+    return np.bincount(labels * classes + _predicted(logits, labels), minlength=classes**2).reshape(classes, classes)

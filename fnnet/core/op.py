@@ -39,6 +39,8 @@ class Op:
     track:        optional, (params, cache) -> params, to fold `cache.moments` into running statistics.
     expects:      optional, (params, x), which raises a `LayerError` for an input that the op cannot take.
     is_mean:      for a loss, whether it is the mean of one term for each sample. Shards then need not wait for it.
+    divisor:      for a loss that is a weighted mean, optional, (prediction, target) -> the sum of its weights, which it
+                  divides by unless that is 0. `evaluate` then need not hold all outputs at once.
     fast:         optional `Functions` that give the same results sooner. They are used in place of the definition.
 
     >>> from fnnet import Grads
@@ -59,6 +61,7 @@ class Op:
     takes_tuples: bool
     is_frozen: bool
     is_mean: bool
+    divisor: Callable | None
     settings: FrozenDict  # the arguments of its constructor
     constructor: Callable | None
     children: FrozenDict  # a combinator's ops, and how values pass through them
@@ -78,13 +81,14 @@ class Op:
         *,
         expects: Callable | None = None,
         is_mean: bool = False,
+        divisor: Callable | None = None,
         fast: Functions | None = None,
     ) -> None:
         definition = Functions(forward, backward, param_grads)
         self._set(definition=definition, fast=fast, functions=fast or definition)
         self._set(initializer=init, tracker=track, expects=expects)
         self._set(kind=kind, settings=settings, children=children, constructor=None, route=None)
-        self._set(takes_tuples=True, is_frozen=False, is_mean=is_mean)
+        self._set(takes_tuples=True, is_frozen=False, is_mean=is_mean, divisor=divisor)
 
     def _set(self, **fields: Any) -> None:
         if "functions" in fields:

@@ -19,7 +19,6 @@ from fnnet.trees import leaves
 MOST_IN_TRAINING = 128
 MOST_IN_INFERENCE = 64
 VALUES_IN_INFERENCE = 1 << 21
-SHARDS_IN_A_CHUNK = 16
 
 
 def _slices(shape: Shape, shards: int) -> list[slice]:
@@ -37,15 +36,10 @@ def for_training(shape: Shape, shards: int | None = None) -> list[slice]:
     return _slices(shape, shards or 2 * math.ceil(shape[0] / (2 * MOST_IN_TRAINING)))
 
 
-def _most_in_inference(shape: Shape) -> int:
-    return max(2, min(MOST_IN_INFERENCE, VALUES_IN_INFERENCE // max(1, math.prod(shape[1:]))))
-
-
-def chunks(x: Any) -> list[slice]:
-    """Parts of a data set whose outputs fit in memory at once: up to 1,024 samples, and fewer of large ones."""
-    shape = arrays(x)[0].shape
-    size = SHARDS_IN_A_CHUNK * _most_in_inference(shape)
-    return [slice(first, first + size) for first in range(0, shape[0], size)]
+def for_inference(shape: Shape) -> list[slice]:
+    """Shards of a bounded size, so that memory does not grow with the number of samples."""
+    most = max(2, min(MOST_IN_INFERENCE, VALUES_IN_INFERENCE // max(1, math.prod(shape[1:]))))
+    return _slices(shape, 2 * math.ceil(shape[0] / (2 * most)))
 
 
 def _joined(*parts: np.ndarray) -> np.ndarray:
@@ -53,9 +47,8 @@ def _joined(*parts: np.ndarray) -> np.ndarray:
 
 
 def map_shards(function: Callable[[Any], Any], x: Any, workers: int | None) -> Any:
-    """`function(x)` at inference, in shards of a bounded size, so that memory does not grow with the samples."""
-    shape = arrays(x)[0].shape
-    shards = _slices(shape, 2 * math.ceil(shape[0] / (2 * _most_in_inference(shape))))
+    """`function(x)` at inference, a shard at a time."""
+    shards = for_inference(arrays(x)[0].shape)
     if len(shards) == 1:
         return parallel_map(function, [x])[0]
     return map_arrays(_joined, *parallel_map(lambda rows: function(rows_of(x, rows)), shards, workers))

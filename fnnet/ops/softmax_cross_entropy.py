@@ -19,16 +19,22 @@ Weights = tuple[float, ...] | None
 Cache = tuple[Array, Array, float]
 
 
+def _weight(weights: Weights, logits: Array) -> Array:
+    return along_channels(np.array(weights or [1], logits.dtype), logits)
+
+
+def divisor(weights: Weights, logits: Array, given: Array) -> float:
+    """The number of samples or pixels. As in PyTorch, a label counts as often as its class weight says."""
+    if weights and given.shape != logits.shape:
+        return float((_weight(weights, logits) * probabilities(given, logits)).sum())
+    return logits.size / logits.shape[1]
+
+
 def forward(smoothing: float, weights: Weights, params: Params, x: tuple[Array, Array]) -> tuple[np.floating, Cache]:
     """((N, classes) or (N, classes, H, W) logits, labels or probabilities) -> a scalar."""
     logits, given = split_pair(x)
-    target, classes = probabilities(given, logits), logits.shape[1]
-    weight, count = np.ones(1, logits.dtype), logits.size / classes
-    if weights:
-        weight = along_channels(np.array(weights, logits.dtype), logits)
-        if given.shape != logits.shape:  # as in PyTorch, a label counts as often as its weight says
-            count = float((weight * target).sum()) or 1.0
-    target = weight * (target * (1 - smoothing) + smoothing / classes)
+    target, count = probabilities(given, logits), divisor(weights, logits, given) or 1.0
+    target = _weight(weights, logits) * (target * (1 - smoothing) + smoothing / logits.shape[1])
     log_probabilities = log_softmax(logits, axis=1)
     return -(target * log_probabilities).sum() / count, (log_probabilities, target, count)
 
@@ -58,4 +64,5 @@ def softmax_cross_entropy(*, label_smoothing: float = 0.0, class_weights: Weight
     require(is_valid, "class_weights must be finite and 0 or more, and not all 0")
     pair = partial(forward, label_smoothing, weights), backward
     fast = cross_entropy.functions(*pair, is_simple=not (label_smoothing or weights))
-    return Op(*pair, loss_shape, expects=partial(expects, weights), is_mean=weights is None, fast=fast)
+    loss = Op(*pair, loss_shape, expects=partial(expects, weights), fast=fast)
+    return loss.but(divisor=partial(divisor, weights)) if weights else loss.but(is_mean=True)

@@ -10,10 +10,11 @@ from toolz import groupby, valmap
 
 from fnnet.core import Array, Op, arrays, map_arrays
 from fnnet.core.checks import Size, at_least, checked, pair, require
+from fnnet.core.shapes import rows_of
 from fnnet.core.walk import infer, trace
 from fnnet.data import Dataset, to_float
-from fnnet.execution.shards import chunks, map_shards
-from fnnet.execution.threads import steady
+from fnnet.execution.shards import for_inference, map_shards
+from fnnet.execution.threads import parallel_map, steady
 from fnnet.metrics import Tally, ensemble, tally
 from fnnet.ops.center_crop import margins
 from fnnet.trees import FrozenDict, dtype_of, read_only
@@ -68,15 +69,27 @@ def ten_crops(x: Array, size: Size) -> list[Array]:
 
 @checked
 def evaluate(model: Op, loss: Op, params: Mapping, data: Dataset, *, workers: int | None = None) -> Tally:
-    """The `loss`, `error` and `accuracy` on a data set, as a fold over chunks of up to 1,024 samples."""
+    """The `loss`, `error` and `accuracy` on a whole data set.
+
+    A mean or a weighted mean is put together from those of the shards. Any other loss is given all outputs at once.
+    """
     require(len(data), "the data set is empty")
+    at_least(1, workers=workers)
+    dtype = dtype_of(params)
 
-    def score(chunk: Dataset) -> Tally:
-        out = predict(model, params, chunk.images, workers=workers)
-        return tally(loss, loss.forward({}, (out, chunk.labels))[0], out, chunk.labels)
+    def score(out: Any, targets: Any) -> Tally:
+        with steady():
+            return tally(loss, loss.forward({}, (out, targets))[0], out, targets)
 
-    with steady():
-        return reduce(Tally.plus, (score(data[rows]) for rows in chunks(data.images)))
+    def of_shard(rows: slice) -> tuple[Tally, float]:
+        out, targets = infer(model, params, to_float(rows_of(data.images, rows), dtype)), rows_of(data.labels, rows)
+        return score(out, targets), loss.divisor(out, targets) if loss.divisor else rows.stop - rows.start
+
+    if not (loss.is_mean or loss.divisor):
+        return score(predict(model, params, data.images, workers=workers), data.labels)
+    parts, divisors = zip(*parallel_map(of_shard, for_inference(arrays(data.images)[0].shape), workers), strict=True)
+    mean = sum(part.loss * (divisor or 1) for part, divisor in zip(parts, divisors, strict=True)) / (sum(divisors) or 1)
+    return reduce(Tally.plus, parts)._replace(total_loss=mean * len(data))
 
 
 @checked

@@ -1,5 +1,7 @@
 """Losses and accuracies for targets of every form."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from toolz import last
@@ -87,3 +89,52 @@ def test_a_loss_that_sums_and_couples_samples_sees_the_whole_batch(shards):
     end = fn.train_step(model, loss, sgd, shards=shards)(start, (LOGITS, LABELS))
     close(end.params["weight"], start.params["weight"] - grads["weight"])
     close([end.loss, fn.evaluate(model, loss, start.params, fn.Dataset(LOGITS, LABELS)).loss], [value, value])
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        fn.softmax_cross_entropy(class_weights=(1, 1, 1, 50)),
+        fn.softmax_cross_entropy(class_weights=(0, 1, 2, 3), label_smoothing=0.1),
+        fn.softmax_cross_entropy(),
+        fn.Op(_spread, lambda centred, dout: None),
+    ],
+)
+def test_evaluate_gives_the_loss_of_the_whole_set(loss):
+    out, labels = np.tile(LOGITS, (12, 1)).astype("f"), np.sort(np.tile(LABELS, 12))
+    score = fn.evaluate(fn.identity(), loss, {}, fn.Dataset(out, labels))
+    assert score.loss == pytest.approx(loss.forward({}, (out, labels))[0], rel=1e-5)
+    assert score.accuracy == (out.argmax(axis=1) == labels).mean()
+
+
+@pytest.mark.parametrize("weights", [None, range(1, 33)])
+def test_evaluate_does_not_keep_the_outputs_of_each_pixel(weights):
+    model, loss = fn.conv2d(32, 1), fn.softmax_cross_entropy(class_weights=weights and tuple(weights))
+    params, masks, peaks = model.init(fn.key(0), (1, 8, 8))[0], np.zeros((1024, 1, 8, 8), np.uint8), []
+    for count in (128, 1024):
+        tracemalloc.start()
+        fn.evaluate(model, loss, params, fn.Dataset(masks, masks)[:count], workers=1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.5 * peaks[0]
+
+
+@pytest.mark.parametrize("classes", [1, 2, 4])
+def test_nan_is_a_mistake(classes):
+    labels = np.array([0, 0, 1, 0, 1])
+    out = np.eye(classes)[labels] if classes > 1 else labels[:, None] - 0.5
+    out[0], out[1, 0], out[2, -1] = np.nan, np.nan, np.nan
+    assert fn.evaluate(fn.identity(), fn.sigmoid_cross_entropy(), {}, fn.Dataset(out, labels)).accuracy == 0.4
+    if classes > 1:
+        assert [fn.metrics.top_k_accuracy(out, labels, k) for k in (1, classes)] == [0.4, 0.4]
+        assert fn.metrics.confusion_matrix(out, labels)[:2, :2].tolist() == [[1, 2], [1, 1]]
+
+
+DICE = loss_of(lambda p, y: 1 - 2 * (p * y).sum() / (p.sum() + y.sum() + 1e-6))
+
+
+@pytest.mark.parametrize("shape", [(200, 1, 2, 4), (200, 2, 4)])
+@pytest.mark.parametrize(("last", "loss"), [(fn.identity(), fn.sigmoid_cross_entropy()), (fn.sigmoid(), DICE)])
+def test_a_binary_mask_has_a_pixel_accuracy(last, loss, shape):
+    data = fn.Dataset(MAPS[:, 0].reshape(200, 1, 2, 4), MASKS.reshape(shape))
+    assert fn.evaluate(last, loss, {}, data).accuracy == pytest.approx(((MAPS[:, 0] > 0) == MASKS).mean())
