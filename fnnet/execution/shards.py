@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from toolz import concat, mapcat
+from toolz import concat, mapcat, partition_all
 
 from fnnet.core import Op, Params
 from fnnet.core.contract import Cache, is_statistic
@@ -19,6 +19,7 @@ from fnnet.trees import leaves
 MOST_IN_TRAINING = 128
 MOST_IN_INFERENCE = 64
 VALUES_IN_INFERENCE = 1 << 21
+SHARDS_IN_A_CHUNK = 16
 
 
 def _slices(shape: Shape, shards: int) -> list[slice]:
@@ -40,6 +41,13 @@ def for_inference(shape: Shape) -> list[slice]:
     """Shards of a bounded size, so that memory does not grow with the number of samples."""
     most = max(2, min(MOST_IN_INFERENCE, VALUES_IN_INFERENCE // max(1, math.prod(shape[1:]))))
     return _slices(shape, 2 * math.ceil(shape[0] / (2 * most)))
+
+
+def chunks(x: Any) -> list[slice]:
+    """Parts of a data set whose outputs fit in memory at once: up to 1,024 samples, and fewer of large ones."""
+    return [
+        slice(run[0].start, run[-1].stop) for run in partition_all(SHARDS_IN_A_CHUNK, for_inference(arrays(x)[0].shape))
+    ]
 
 
 def _joined(*parts: np.ndarray) -> np.ndarray:

@@ -165,4 +165,6 @@ def task_scores(run: Run, test: fn.Dataset, left_out: int | None, workers: int |
 
     sums = merge_with(sum, (totals(test[rows]) for rows in chunks(test.images)))
     common = {"accuracy": None, "loss": sums.pop("loss") / len(test)}
+    if not loss_of(run).is_mean:  # then it is not the mean of the chunks' losses either
+        common["loss"] = fn.evaluate(run.model, loss_of(run), run.params, test, workers=workers).loss
     return common | task.figures(**sums) | {"count": len(test), "left_out": left_out}
