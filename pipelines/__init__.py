@@ -1,7 +1,10 @@
 """Everything that touches the world, composed from `fnnet`. Each name is imported when it is first used."""
 
 from importlib import import_module
+from types import FunctionType
 from typing import Any
+
+from pipelines import terms
 
 _HOMES = {
     "data.load": ("Data", "load_data"),
@@ -27,7 +30,11 @@ __all__ = [name for names in _HOMES.values() for name in names]
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"{__name__}.{home}"), name)
+            value = getattr(import_module(f"{__name__}.{home}"), name)
+            if isinstance(value, FunctionType):
+                value = terms.in_callers_terms(value)
+                value.__module__ = __name__  # where pickle looks for it
+            return globals().setdefault(name, value)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

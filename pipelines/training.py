@@ -19,7 +19,7 @@ from pipelines.inference.measures import scores
 from pipelines.inference.scoring import answers_of
 from pipelines.inference.tasks import task_scores
 from pipelines.runs import advice, jobs
-from pipelines.runs.folder import RECORD, refuse_used, save
+from pipelines.runs.folder import RECORD, load_run, refuse_used, save
 from pipelines.runs.learner import set_own_apart
 from pipelines.runs.run import Run
 from pipelines.runs.sources import Source, seen_by
@@ -35,7 +35,7 @@ def train(
     data: Data | fn.Dataset | PathLike | None = None,
     start: Run | Mapping | PathLike | None = None,
     out: PathLike | None = None,
-    resume: PathLike | None = None,
+    resume: PathLike | bool | None = None,
     max_steps: int | None = None,
     workers: int | None = None,
     report: bool | None = None,
@@ -48,11 +48,17 @@ def train(
     `settings` are the fields of `Settings`; `model` and `loss` may also be an `Op`, and `optimizer` an `Optimizer`.
     `data` may have any targets, and a single `Dataset` is split. `start` gives the first weights: a run, a published
     network, or params. `callback` is given the `Progress` after each step.
-    `resume` takes a saved run further. `max_steps` stops this call after that many steps. `workers` never changes a
-    result. `report` writes the HTML report, as all recipes but `fast` do by default.
+    `resume` names a saved run to take further. `resume=True` goes on with the run in `out`, or starts it if there is
+    none, so that the call can be repeated. `max_steps` stops this call after that many steps. `workers` never changes
+    a result. `report` writes the HTML report, as all recipes but `fast` do by default.
     """
     for name, value in (("--max-steps", max_steps), ("--workers", workers)):
         require(value is None or value > 0, f"{name} must be above 0, got {value}")
+    if isinstance(resume, bool):
+        require(out is not None or not resume, "resume=True needs out=, the folder of the run")
+        resume = out if resume and Path(out or "", RECORD).exists() else None
+        if resume is not None and start is not None and _has_started_from(Path(resume), start, settings):
+            start = None
     if resume is not None:
         folder, job = Path(resume), None
         require(
@@ -76,6 +82,15 @@ def train(
         return _scored(
             run, job.data, workers, run.settings.course.recipe != "fast" if report is None else report, quiet
         )
+
+
+def _has_started_from(folder: Path, start: Any, settings: dict[str, Any]) -> bool:
+    """Whether the saved run names this start as its own. Bare params have no name to know them by."""
+    from pipelines.runs.trained import trained_of
+
+    own = set_own_apart(settings)[1]
+    first = load_run(folder, own.get("model"), own.get("loss")).start
+    return bool(first and not isinstance(start, Mapping) and first.source == trained_of(start, own.get("model")).name)
 
 
 def _new_job(data: Source, settings: dict[str, Any], start: Any, workers: int | None) -> jobs.Job:

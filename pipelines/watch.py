@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from fnnet import Progress
 from fnnet.metrics import Epoch
+from pipelines.terms import worded
 from pipelines.text import printable
 
 
@@ -45,7 +46,7 @@ def say(*lines: str) -> None:
     """Lines of progress, above any bar. The work goes on if nobody reads them any more."""
     with suppress(OSError):
         for line in lines:
-            tqdm.write(printable(line), file=sys.stderr)
+            tqdm.write(printable(worded(line)), file=sys.stderr)
 
 
 def _epoch_line(epoch: Epoch, epochs: int) -> str:

@@ -8,9 +8,11 @@ from contextlib import suppress
 
 from pipelines.cli.parser import parser
 from pipelines.data import packed_mnist
+from pipelines.terms import command_line
 from pipelines.text import printable
 
 
+@command_line()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from fnnet import InputError
 from pipelines.data.names import counted, listed
 from pipelines.data.reading import Reading
+from pipelines.terms import worded
 
 if TYPE_CHECKING:  # the embedded MNIST is read without the libraries for archives
     from pipelines.data.sources import Entry
@@ -33,7 +34,7 @@ class Account:
 
     def note(self, text: str) -> None:
         """Tells the user something, once."""
-        if text not in self.notes:
+        if (text := worded(text)) not in self.notes:
             self.notes.append(text)
 
     def leave_out(self, files: Sequence["Entry"], why: str) -> None:

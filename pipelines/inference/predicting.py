@@ -29,6 +29,7 @@ from pipelines.inference import outputs
 from pipelines.inference.scoring import Runs, as_runs, expect_shape, logits_of
 from pipelines.pictures.preparing import Sign, preparer, signs_of
 from pipelines.runs.run import Run
+from pipelines.terms import worded
 from pipelines.text import printable
 
 VALUES_AT_ONCE = 1 << 22
@@ -85,7 +86,7 @@ def predict(
         try:
             outputs.write_submission(Path(kaggle), answers, len(answers) == len(results))
         except fn.InputError as error:
-            results.append({"input": str(kaggle), "error": str(error)})
+            results.append({"input": str(kaggle), "error": worded(str(error))})
     return results
 
 
@@ -110,7 +111,7 @@ def _guesses(runs: list[Run], items: Iterator[Item], workers: int | None) -> Ite
 
 def _result(run: Run, item: Item, guesses: list[Any]) -> dict[str, Any]:
     if item.error:
-        return {"input": item.name, "error": item.error}
+        return {"input": item.name, "error": worded(item.error)}
     row = {"input": item.name, "label": as_value(guesses[0][0]), "confidence": math.prod(p for _, p in guesses)}
     if item.size is None:
         return row

@@ -23,6 +23,7 @@ from pipelines.runs import advice
 from pipelines.runs.folder import Run, as_run
 from pipelines.runs.sources import Source
 from pipelines.runs.targets import with_float_targets
+from pipelines.terms import worded
 
 MISTAKES, EXAMPLES, POINTS = 24, 8, 2000
 Titled = tuple[str, str, Figure]  # the stem of its file, its title, and the figure
@@ -55,7 +56,7 @@ def write_run_report(
     state = f"{run.steps:,} steps, {len(run.history)} of {run.settings.course.epochs} epochs"
     elements = [page.text("p", f"Test {measures.headline(scores)}, after {state}.")]
     notes = [f"The images are from {source}.", *test.notes] if name != "report" else advice.on_result(run, scores)
-    elements += [page.text("p", note) for note in (*advice.on_start(run), *notes)]
+    elements += [page.text("p", worded(note)) for note in (*advice.on_start(run), *notes)]
     with page.drawing():
         for stem, title, figure in _figures(run, test.data, answers):
             elements += [page.text("h2", title), page.picture(figure, folder / f"{stem}.png", title)]

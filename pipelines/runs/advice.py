@@ -6,11 +6,14 @@ from pipelines.data.names import listed
 from pipelines.inference.measures import chance
 from pipelines.runs.run import Run
 from pipelines.settings.update import OPTIMIZERS
+from pipelines.terms import is_command_line
 from pipelines.text import as_argument
 
 
 def resume_command(run: Run) -> str:
-    """The command that takes the run further."""
+    """The command that takes the run further, or for a script the call."""
+    if not is_command_line():
+        return f"out={str(run.path)!r} and resume=True, in the same call of train"
     return f"fnnet train --resume {as_argument(run.path)}"
 
 

@@ -11,6 +11,7 @@ from pipelines.settings.network import Network
 from pipelines.settings.objective import Objective
 from pipelines.settings.rates import Rates
 from pipelines.settings.update import Update
+from pipelines.terms import in_callers_terms
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Settings:
     update: Update
     rates: Rates
 
+    @in_callers_terms
     def __init__(self, **values: Any) -> None:
         unknown = values.keys() - GROUP_OF.keys() - GROUPS.keys()
         require(not unknown, f"there is no setting named {', '.join(sorted(unknown))}")

@@ -120,7 +120,7 @@ def test_a_column_of_parts_is_obeyed(tmp_path, name, cells):
 
 def test_a_column_of_parts_that_is_not_understood(tmp_path):
     write(tmp_path, {"a.csv": table([["split", *HEADER], *([i % 5, *row] for i, row in enumerate(ROWS))])})
-    with pytest.raises(fn.InputError, match='--skip "split"'):
+    with pytest.raises(fn.InputError, match='skip="split"'):
         load_data(tmp_path)
     holds_the_images(load_data(tmp_path, skip="split"))
 

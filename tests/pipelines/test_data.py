@@ -137,7 +137,7 @@ def test_emnist(tmp_path):
     for split, first in (("letters", 1), ("digits", 0)):
         names = (f"emnist-{split}-train-{kind}-ubyte.gz" for kind in ("images-idx3", "labels-idx1"))
         write(tmp_path, dict(zip(names, (idx_bytes(IMAGES.mT), idx_bytes(LABELS + first)), strict=True)))
-    with pytest.raises(fn.InputError, match="--split from: digits, letters"):
+    with pytest.raises(fn.InputError, match="split= from: digits, letters"):
         load_data(tmp_path)
     data = load_data(tmp_path, split="letters")
     holds_the_images(data)

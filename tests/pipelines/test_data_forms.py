@@ -147,7 +147,7 @@ def test_hugging_face(tmp_path):
 )
 def test_parquet_of_numbers(tmp_path, pixels):
     content = as_parquet(pixels | {"fine": LABELS, "coarse": LABELS // 2, "split": ["train"] * 24 + ["test"] * 6})
-    with pytest.raises(fn.InputError, match="--label-column from: fine, coarse"):
+    with pytest.raises(fn.InputError, match="label_column= from: fine, coarse"):
         load_data(write(tmp_path, {"a.parquet": content}))
     has_own_test_part(load_data(tmp_path, label_column="fine"))
 
@@ -196,7 +196,7 @@ def test_svhn(tmp_path):
 
 def test_matlabs_rows(tmp_path):
     write(tmp_path, {"a.mat": as_mat(data=IMAGES.mT.reshape(30, 36).T, label=LABELS)})
-    with pytest.raises(fn.InputError, match="--row-shape 6x6-by-columns"):
+    with pytest.raises(fn.InputError, match='row_shape="6x6-by-columns"'):
         load_data(tmp_path)
     holds_the_images(load_data(tmp_path, row_shape="6x6-by-columns"))
 

@@ -137,12 +137,12 @@ def test_everything_is_used_once(tmp_path, layout):
 
 
 QUESTIONS = {
-    "writers": (pictures("{writer}/{y}/{i}.png"), "--label-level 2 for 0, 1, 2", {"label_level": 2}),
-    "writers in parts": (both("train/{writer}/{y}", "test/{y}"), "--label-level 1 for A, B", {"label_level": 2}),
-    "loose": (pictures("{y}/{i}.png") | pictures("{i}.png"), "30 of 60 .* --skip unlabelled", {"skip": "unlabelled"}),
+    "writers": (pictures("{writer}/{y}/{i}.png"), "label_level=2 for 0, 1, 2", {"label_level": 2}),
+    "writers in parts": (both("train/{writer}/{y}", "test/{y}"), "label_level=1 for A, B", {"label_level": 2}),
+    "loose": (pictures("{y}/{i}.png") | pictures("{i}.png"), '30 of 60 .* skip="unlabelled"', {"skip": "unlabelled"}),
     "beside the parts": (
         both("a_train/{y}", "a_test/{y}") | pictures("pred/{i}.png"),
-        '--skip "pred"',
+        'skip="pred"',
         {"skip": "pred"},
     ),
     "table and examples": (
@@ -153,17 +153,17 @@ QUESTIONS = {
     "npz beside IDX": (IDX | {"more.npz": npz(x=IMAGES[:9], y=LABELS[:9])}, "from: idx, more", {"split": "idx"}),
     "IDX beside npz": (
         {n: c[:-1] for n, c in IDX.items()} | {"more.npz": npz(x=IMAGES, y=LABELS)},
-        "--split",
+        "split=",
         {"split": "npz"},
     ),
     "another test file": (
         {"train.csv": pixel_rows(range(30)), "other_test.csv": pixel_rows([1])},
-        "--split",
+        "split=",
         {"split": "csv"},
     ),
     "a test file that is not read": (
         {"train.csv": pixel_rows(range(30)), "test.h5": b""},
-        "HDF5.*--skip test.h5",
+        'HDF5.*skip="test.h5"',
         {"skip": "test.h5"},
     ),
     "unknown files": (
@@ -173,7 +173,7 @@ QUESTIONS = {
     ),
     "folders or table": (
         pictures("part_{writer}/{i}.png") | {"l.csv": labels(range(30))},
-        "--label-column .*label",
+        "label_column=.*label",
         {"label_column": "label"},
     ),
     "two columns": (
@@ -196,7 +196,7 @@ QUESTIONS = {
         r"no training image \(new\)",
         {"skip": "test/new"},
     ),
-    "padded twins": (both("{y}", "0{y}"), "--class-case merge", {"class_case": "merge"}),
+    "padded twins": (both("{y}", "0{y}"), 'class_case="merge"', {"class_case": "merge"}),
     "broken": (
         pictures("{y}/{i}.png") | {f"{n}/x.jpg": picture(IMAGES[n], "jpeg")[:-20] for n in range(3)},
         '3 pictures .*"0/x.jpg,1/x.jpg,2/x.jpg"',
@@ -225,8 +225,8 @@ def test_a_doubt_names_the_flag_that_settles_it(tmp_path, layout):
         (FLAT | {"train.csv": labels(range(30)), "test.csv": labels(TEST)}, "is in the parts test and train"),
         (FLAT | {"labels.xlsx": b"PK"}, "no labels.*left out.*labels.xlsx"),
         (FLAT | {"l.csv": labels(range(29)) + b"29.png,none\n"}, "29.png, none: the label is 'none'"),
-        (pictures("{y}/{i}.png", images=IMAGES // 16), "--pixel-range=0:15"),
-        ({"data_batch_1": b"\x80\x02}q"}, "data_batch_1: it is a Python pickle.*--data cifar10"),
+        (pictures("{y}/{i}.png", images=IMAGES // 16), 'pixel_range="0:15"'),
+        ({"data_batch_1": b"\x80\x02}q"}, 'data_batch_1: it is a Python pickle.*data="cifar10"'),
         ({"usps.h5": b""}, "usps.h5: it is an HDF5 file.*numpy.savez"),
         ({"new.mat": b"MATLAB 7.3 MAT-file"}, "HDF5"),
         (RUN, "holds no data"),
@@ -277,7 +277,7 @@ def test_labels_match_a_runs_classes_loosely():
 
 
 def test_a_flag_that_does_not_apply_is_refused(tmp_path):
-    with pytest.raises(fn.InputError, match="--label-level does not apply"):
+    with pytest.raises(fn.InputError, match="label_level= does not apply"):
         load_data(write(tmp_path, IDX), label_level=1)
 
 
@@ -405,8 +405,8 @@ def two_pages():
 
 NOT_GUESSED = {
     "holds the classes again": pictures("{y}/{i}.png") | pictures("copy/{y}/{i}.png"),
-    '--skip "Unlabeled_images"': pictures("{y}/{i}.png") | pictures("Unlabeled_images/{i}.png"),
-    '--skip "test"': pictures("{y}/{i}.png") | pictures("test/{i}.png"),
+    'skip="Unlabeled_images"': pictures("{y}/{i}.png") | pictures("Unlabeled_images/{i}.png"),
+    'skip="test"': pictures("{y}/{i}.png") | pictures("test/{i}.png"),
     "from: x, y, animal": beside_pictures("x", "y", "animal", cells=lambda i: (i % 4, i % 2, i % 3)),
     "it has no labels": beside_pictures("fold", cells=lambda i: [i % 3]),
     "'.', among whole numbers": beside_pictures("label", cells=lambda i: [i % 3 or "?"]),

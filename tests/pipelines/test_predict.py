@@ -116,7 +116,7 @@ def test_a_run_on_rows_by_columns_asks_about_other_rows(tmp_path):
     run = pipelines.train(
         data=tmp_path / "a.npz", model="mlp", out=tmp_path / "run", max_steps=1, report=False, **order
     )
-    assert "--row-shape 6x6-by-columns" in pipelines.predict(run, tmp_path / "b.npz")[0]["error"]
+    assert 'row_shape="6x6-by-columns"' in pipelines.predict(run, tmp_path / "b.npz")[0]["error"]
     with pytest.raises(fn.InputError, match="read by columns"):
         pipelines.evaluate(run, tmp_path / "b.npz")
     rows, images = pipelines.predict(run, tmp_path / "b.npz", **order), pipelines.predict(run, tmp_path / "c.npz")

@@ -149,7 +149,7 @@ def test_refusals_leave_the_run_as_it_was(small, mnist, copy):
         ({"out": copy, "data": small}, "holds a run already"),
         ({"out": small.parent, "data": small}, "not empty"),
         ({"resume": copy, "data": other}, "other data"),
-        ({"resume": copy, "lr": 0.5}, "--lr 0.5 clashes"),
+        ({"resume": copy, "lr": 0.5}, "lr=0.5 clashes"),
         ({"resume": copy, "epochs": 2}, "has reached epoch 3"),
         ({"resume": copy / "nothing"}, "no run to resume"),
     ]:

@@ -89,7 +89,7 @@ def test_a_recipes_unused_setting_is_dropped():
 
 
 def test_loaded_data_is_not_split_again(mnist, tmp_path):
-    with pytest.raises(fn.InputError, match="--split-seed does not apply"):
+    with pytest.raises(fn.InputError, match="split_seed= does not apply"):
         train(data=mnist, out=tmp_path, split_seed=1)
 
 
@@ -99,7 +99,7 @@ def test_tiny_images_get_a_model_that_fits(mnist, tmp_path):
     )
     run = train(data=data, out=tmp_path / "a", epochs=6, lr=0.05)
     assert (run.settings.model, run.test_accuracy > 0.5) == ("mlp", True)
-    with pytest.raises(fn.InputError, match="--image-size enlarges"):
+    with pytest.raises(fn.InputError, match="image_size= enlarges"):
         train(data=data, out=tmp_path / "b", model="tiny_alexnet")
     assert train(data=data, out=tmp_path / "b", model="tiny_alexnet", image_size=11, max_steps=1).steps == 1
 
