@@ -1,6 +1,6 @@
 """Convolutional networks from scratch in NumPy, as pure functions. Values in, values out."""
 
-from fnnet import data, init, metrics, models, optim, schedules, testing, trees
+from fnnet import data, init, metrics, optim, schedules, testing, trees
 from fnnet.combinators.branches import branches
 from fnnet.combinators.chain import chain
 from fnnet.combinators.each import each
@@ -63,6 +63,8 @@ from fnnet.training.saliency import saliency
 from fnnet.training.step import TrainState, initial_state, train_step
 from fnnet.training.summary import summarize
 from fnnet.trees import freeze
+
+from fnnet import models  # isort: skip  # they are made of the names above, as a user's are
 
 __version__ = "0.3.0"
 __all__ = [

@@ -6,14 +6,6 @@ from fnnet.models.photos import photonet
 from fnnet.models.small import deepnet, lenet5, mlp, quicknet, resnet
 
 __all__ = [
-    "alexnet",
-    "deepnet",
-    "lenet5",
-    "mlp",
-    "mobilenet_v3_small",
-    "photonet",
-    "quicknet",
-    "resnet",
-    "resnet18",
+    "alexnet", "deepnet", "lenet5", "mlp", "mobilenet_v3_small", "photonet", "quicknet", "resnet", "resnet18",
     "tiny_alexnet",
-]
+]  # fmt: skip

@@ -2,18 +2,12 @@
 
 import numpy as np
 
-from fnnet.combinators.chain import chain
+import fnnet as fn
 from fnnet.core import Array, Op, Shape
 from fnnet.core.checks import checked
 from fnnet.init import gaussian, he
 from fnnet.keys import Key
-from fnnet.ops.affine import affine
-from fnnet.ops.batch_norm import batch_norm
-from fnnet.ops.conv2d import conv2d
-from fnnet.ops.dropout import dropout as drop
-from fnnet.ops.global_avg_pool import global_avg_pool
-from fnnet.ops.max_pool import max_pool
-from fnnet.ops.relu import relu
+from fnnet.models.small import unit
 
 SIDE = 24  # large pictures are halved for as long as this many pixels remain
 NOISE = 0.4  # the random part of the first weights, as a share of He's
@@ -44,23 +38,20 @@ def photonet(
     A picture of 28 pixels gives maps of 14, 12, 6 and 3. One of 48 pixels or more first goes through narrow
     convolutions with a stride of 2, so that the last layers still see most of it.
     """
-    act, pool, side = activation or relu(), max_pool(2), min(input_shape[1:])
-
-    def unit(conv: Op, **pooling: Op) -> Op:
-        return chain(conv=conv, **pooling, norm=batch_norm(), act=act)
+    act, pool, side = activation or fn.relu(), fn.max_pool(2), min(input_shape[1:])
 
     def conv(width: int, padding: int = 1) -> Op:
-        return conv2d(width, 3, padding=padding, init=near_identity, bias=False)
+        return fn.conv2d(width, 3, padding=padding, init=near_identity, bias=False)
 
     halvings: dict[str, Op] = {}
     while side >= 2 * SIDE:
-        halvings[f"halve{len(halvings) + 1}"] = unit(conv2d(16, 4, stride=2, padding=1, bias=False))
+        halvings[f"halve{len(halvings) + 1}"] = unit(fn.conv2d(16, 4, stride=2, padding=1, bias=False), act)
         side //= 2
-    return chain(
+    return fn.chain(
         **halvings,
-        unit1=unit(conv2d(channels[0], 3, padding=1, bias=False), pool=pool),
-        unit2=unit(conv(channels[1], padding=int(side < 28))),
-        unit3=unit(conv(channels[2]), pool=pool), unit4=unit(conv(channels[2])),
-        unit5=unit(conv(channels[3]), pool=pool), unit6=unit(conv(channels[3])),
-        pool=global_avg_pool(), drop=drop(dropout), fc=affine(classes, init=gaussian),
+        unit1=unit(fn.conv2d(channels[0], 3, padding=1, bias=False), act, pool=pool),
+        unit2=unit(conv(channels[1], padding=int(side < 28)), act),
+        unit3=unit(conv(channels[2]), act, pool=pool), unit4=unit(conv(channels[2]), act),
+        unit5=unit(conv(channels[3]), act, pool=pool), unit6=unit(conv(channels[3]), act),
+        pool=fn.global_avg_pool(), drop=fn.dropout(dropout), fc=fn.affine(classes, init=gaussian),
     )  # fmt: skip
