@@ -36,9 +36,8 @@ class Route(NamedTuple):
 
     def joined(self, trees: Tree) -> Params:
         """The children's params or gradients as the combinator's own."""
-        return (
-            {name: tree for name, tree in trees.items() if tree is not EMPTY} if self.nests else trees.get("op", EMPTY)
-        )
+        found = {name: tree for name, tree in trees.items() if tree is not EMPTY}
+        return found if self.nests else found.get("op", EMPTY)
 
     def blamed(self, error: LayerError, name: str, child: Op) -> LayerError:
         """A child's error, as seen from the combinator."""
@@ -98,9 +97,8 @@ def _backward(route: Route, children: Tree, calls: Calls, dout: Any, needs_dx: b
 
     dx = route.backward(layers_for(children, call), dout)
     for name in filter(waiting.get, waiting):
-        raise route.blamed(
-            ContractError("the backward route calls it less often than the forward route"), name, children[name]
-        )
+        error = ContractError("the backward route calls it less often than the forward route")
+        raise route.blamed(error, name, children[name])
     return Grads(dx, route.joined(grads))
 
 
@@ -125,10 +123,8 @@ def _init(route: Route, children: Tree, key: Key, shape: Any, dtype: np.dtype) -
 
 
 def _combined(route: Route, children: Tree, kind: str) -> Op:
-    forward, backward, init, param_grads = (
-        partial(f, route, children) for f in (_forward, _backward, _init, _param_grads)
-    )
-    return Op(forward, backward, init, param_grads, kind=kind).but(route=route, children=children)
+    functions: list[Any] = [partial(f, route, children) for f in (_forward, _backward, _init, _param_grads)]
+    return Op(*functions).but(kind=kind, route=route, children=children)
 
 
 @checked

@@ -19,12 +19,6 @@ class Moments(NamedTuple):
     variance: Any
 
 
-class Statistics(NamedTuple):
-    """All that an op's `track` may read of its cache."""
-
-    moments: Moments
-
-
 def measured(samples: int, mean: Any, variance: Any) -> Moments:
     """The moments of a batch. A single value would be normalised to zero, and nothing before it could learn."""
     if samples < 2:
@@ -42,7 +36,7 @@ def pooled(parts: Sequence[Moments]) -> Moments:
 
 
 class Measurement(NamedTuple):
-    """The moments that one call of a layer saw, with the place of its params and its `track`."""
+    """The moments that one call of a layer saw, with the place of its params and its `track`, which reads them."""
 
     place: tuple[str, ...]
     track: Callable
@@ -69,6 +63,6 @@ def tracked(params: Params, seen: Iterable[Measurement]) -> Params:
     """The params with their running statistics moved on. A layer that ran several times pools its moments first."""
     tree: Any = {"model": params}
     for place, calls in groupby(0, seen).items():
-        batch = Statistics(pooled([call.moments for call in calls]))
-        tree = assoc_in(tree, ("model", *place), calls[0].track(get_in(place, params), batch))
+        batch = calls[0]._replace(moments=pooled([call.moments for call in calls]))
+        tree = assoc_in(tree, ("model", *place), batch.track(get_in(place, params), batch))
     return FrozenDict(tree)["model"]

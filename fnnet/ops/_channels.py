@@ -6,6 +6,8 @@ from fnnet.core import Array, LayerError, Params, Shape
 from fnnet.core.checks import batched, expect_params
 from fnnet.keys import Key
 
+UNCHANGED = {"weight": 1, "bias": 0}  # the first params of a norm, which change nothing
+
 
 def channels_of(shape: Shape) -> int:
     """The number of channels of an image, or of features."""
@@ -24,11 +26,11 @@ def channel_sums(x: Array) -> Array:
     return x.sum(axis=tuple(range(2, x.ndim))).sum(axis=0)
 
 
-def expect_weight_and_bias(params: Params, x: Array) -> None:
-    """Both have one value for each channel."""
-    expect_params(params, dict.fromkeys(("weight", "bias"), (channels_of(x.shape[1:]),)), x)
+def expect_channels(starts: Params, params: Params, x: Array) -> None:
+    """Each parameter that `starts` names has one value for each channel."""
+    expect_params(params, dict.fromkeys(starts, (channels_of(x.shape[1:]),)), x)
 
 
-def first_weight_and_bias(key: Key, shape: Shape, dtype: np.dtype) -> tuple[Params, Shape]:
-    """They start by changing nothing."""
-    return {"weight": np.ones(channels_of(shape), dtype), "bias": np.zeros(shape[0], dtype)}, shape
+def first_channels(starts: Params, key: Key, shape: Shape, dtype: np.dtype) -> tuple[Params, Shape]:
+    """Each parameter starts at its number in `starts`, for every channel."""
+    return {name: np.full(channels_of(shape), value, dtype) for name, value in starts.items()}, shape

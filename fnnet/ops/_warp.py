@@ -11,10 +11,7 @@ from typing import Any
 import numpy as np
 
 from fnnet.core import Array, Grads, Op, Params, Shape
-from fnnet.core.checks import (
-    expect_images,
-    require,
-)
+from fnnet.core.checks import expect_images, require
 from fnnet.kernels import sampling
 from fnnet.keys import Key
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fnnet.core import Array, Functions, Grads, LayerError, Op, Params, Shape, constructor
-from fnnet.core.checks import at_least, batched, expect_params
+from fnnet.core.checks import at_least, batched
 from fnnet.init import Initializer, he
 from fnnet.kernels import dense
 from fnnet.keys import Key
-from fnnet.ops._bias import first_bias
+from fnnet.ops._weights import expect_weights, first_params
 
 
 class Cache(NamedTuple):
@@ -34,30 +34,23 @@ def param_grads(cache: Cache, dout: Array) -> Params:
     return {"weight": cache.x.T @ dout, **dbias}
 
 
-def _inputs(shape: Shape) -> int:
+def weight_shape(features: int, shape: Shape) -> Shape:
+    """(in, out), for samples of this shape."""
     if len(shape) != 1:
         raise LayerError(f"expected input of shape (N, features), got {batched(shape)}; put flatten() before it")
-    return shape[0]
+    return shape[0], features
 
 
-def expects(features: int, has_bias: bool, params: Params, x: Array) -> None:
-    """The weight is (in, out), and the bias is (out,)."""
-    weight = _inputs(x.shape[1:]), features
-    expect_params(params, {"weight": weight, "bias": (features,)} if has_bias else {"weight": weight}, x)
-
-
-def initialize(
-    features: int, init: Initializer, bias: float, key: Key, shape: Shape, dtype: np.dtype
-) -> tuple[Params, Shape]:
-    """`init` draws the weights."""
-    weight = init(key, (_inputs(shape), features), shape[0], features).astype(dtype, copy=False)
-    return {"weight": weight, **first_bias(bias, features, dtype)}, (features,)
+def initialize(features: int, init: Initializer, bias: float, key: Key, shape: Shape, dtype: np.dtype) -> tuple:
+    """The first params, whose weights `init` draws, and the shape of the output."""
+    weight = init(key, weight_shape(features, shape), shape[0], features)
+    return first_params(weight, features, bias, dtype), (features,)
 
 
 @constructor
 def affine(features: int, *, init: Initializer = he, bias: bool | float = 0.0) -> Op:
     """A fully connected layer. `init` and `bias` are as in `conv2d`."""
     at_least(1, features=features)
-    start = partial(initialize, features, init, bias)
+    expects = partial(expect_weights, partial(weight_shape, features), features, bias)
     fast = Functions(forward, dense.backward_with(param_grads), param_grads)
-    return Op(forward, backward, start, param_grads, expects=partial(expects, features, bias is not False), fast=fast)
+    return Op(forward, backward, partial(initialize, features, init, bias), param_grads, expects=expects, fast=fast)

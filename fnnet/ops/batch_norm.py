@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.core import Array, Grads, LayerError, Op, Params, Shape, constructor
-from fnnet.core.checks import at_least, batched, expect_params, require
-from fnnet.core.statistics import Moments, Statistics, measured
+from fnnet.core import Array, Grads, Op, Params, constructor
+from fnnet.core.checks import at_least, require
+from fnnet.core.statistics import Measurement, Moments, measured
 from fnnet.kernels import normalization
 from fnnet.keys import Key
+from fnnet.ops._channels import expect_channels, first_channels
 
 STARTS = {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}
 
@@ -52,27 +53,11 @@ def backward(cache: Cache, dout: Array) -> Grads:
     return Grads(np.moveaxis(dx, -1, 1), {"weight": dweight, "bias": dbias})
 
 
-def track(momentum: float, params: Params, cache: Statistics) -> Params:
+def track(momentum: float, params: Params, batch: Measurement) -> Params:
     """Moves the running statistics the share `momentum` of the way to the batch's, with its variance unbiased."""
-    count, mean, variance = cache.moments
-    batch = {"running_mean": mean, "running_var": variance * (count / (count - 1))}
-    return {**params, **{name: params[name] + momentum * (value - params[name]) for name, value in batch.items()}}
-
-
-def _channels(shape: Shape) -> int:
-    if len(shape) not in (1, 3):
-        raise LayerError(f"expected input of shape (N, C) or (N, C, H, W), got {batched(shape)}")
-    return shape[0]
-
-
-def expects(params: Params, x: Array) -> None:
-    """Each parameter has one value for each channel."""
-    expect_params(params, dict.fromkeys(STARTS, (_channels(x.shape[1:]),)), x)
-
-
-def initialize(key: Key, shape: Shape, dtype: np.dtype) -> tuple[Params, Shape]:
-    """It starts as the identity."""
-    return {name: np.full(_channels(shape), value, dtype) for name, value in STARTS.items()}, shape
+    count, mean, variance = batch.moments
+    targets = {"running_mean": mean, "running_var": variance * (count / (count - 1))}
+    return {**params, **{name: params[name] + momentum * (value - params[name]) for name, value in targets.items()}}
 
 
 @constructor
@@ -80,5 +65,6 @@ def batch_norm(*, momentum: float = 0.1, eps: float = 1e-5) -> Op:
     """Normalises each channel over the batch and the pixels, with PyTorch's meaning of `momentum`."""
     require(0 < momentum <= 1, f"momentum must be above 0 and at most 1, got {momentum}")
     at_least(0, eps=eps)
+    init, expects = partial(first_channels, STARTS), partial(expect_channels, STARTS)
     fast = normalization.batch_norm(eps)
-    return Op(partial(forward, eps), backward, initialize, track=partial(track, momentum), expects=expects, fast=fast)
+    return Op(partial(forward, eps), backward, init, track=partial(track, momentum), expects=expects, fast=fast)

@@ -4,8 +4,7 @@ from functools import partial
 
 from fnnet.core import Array, LayerError, Op, Pair, Params, Shape, constructor
 from fnnet.core.checks import Size, image_shape, pair
-from fnnet.ops.crop import Cache, backward
-from fnnet.ops.crop import forward as crop_forward
+from fnnet.ops import crop
 
 
 def margins(size: Pair, shape: Shape) -> Pair:
@@ -16,13 +15,13 @@ def margins(size: Pair, shape: Shape) -> Pair:
     return height - size[0], width - size[1]
 
 
-def forward(size: Pair, params: Params, x: Array) -> tuple[Array, Cache]:
+def forward(size: Pair, params: Params, x: Array) -> tuple[Array, tuple]:
     """(N, C, H, W) -> (N, C, *size). An odd margin loses more at the bottom or the right."""
     rows, columns = margins(size, x.shape[1:])
-    return crop_forward(rows // 2, rows - rows // 2, columns // 2, columns - columns // 2, params, x)
+    return crop.forward(rows // 2, rows - rows // 2, columns // 2, columns - columns // 2, params, x)
 
 
 @constructor
 def center_crop(size: Size) -> Op:
     """Crops to `size` around the centre."""
-    return Op(partial(forward, pair("size", size)), backward)
+    return Op(partial(forward, pair("size", size)), crop.backward)

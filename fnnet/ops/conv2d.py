@@ -17,11 +17,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fnnet.core import Array, Grads, LayerError, Op, Params, Shape, Window, constructor
-from fnnet.core.checks import Size, at_least, expect_params, image_shape, pair, require
+from fnnet.core.checks import Size, at_least, image_shape, pair, require
 from fnnet.init import Initializer, he
 from fnnet.kernels import convolution
 from fnnet.keys import Key
-from fnnet.ops._bias import first_bias
+from fnnet.ops._weights import expect_weights, first_params
 
 
 class Cache(NamedTuple):
@@ -62,7 +62,8 @@ def backward(window: Window, groups: int, cache: Cache, dout: Array) -> Grads:
 
 
 @lru_cache(maxsize=256)
-def _weight_shape(channels: int, window: Window, groups: int, shape: Shape) -> Shape:
+def weight_shape(channels: int, window: Window, groups: int, shape: Shape) -> Shape:
+    """(O, C / groups, kh, kw), for images of this shape, which the window must fit into."""
     inputs, height, width = image_shape(shape)
     if inputs % groups:
         raise LayerError(f"expected input channels that divide into {groups} groups, got {inputs}")
@@ -70,19 +71,13 @@ def _weight_shape(channels: int, window: Window, groups: int, shape: Shape) -> S
     return channels, inputs // groups, *window.kernel
 
 
-def expects(channels: int, window: Window, groups: int, has_bias: bool, params: Params, x: Array) -> None:
-    """The weight is (O, C / groups, kh, kw), and the bias is (O,)."""
-    weight = _weight_shape(channels, window, groups, x.shape[1:])
-    expect_params(params, {"weight": weight, "bias": (channels,)} if has_bias else {"weight": weight}, x)
-
-
 def initialize(
     channels: int, window: Window, groups: int, init: Initializer, bias: float, key: Key, shape: Shape, dtype: np.dtype
 ) -> tuple[Params, Shape]:
     """`init` draws the weights with the outputs last, as it does for an affine layer."""
-    _, inputs, height, width = _weight_shape(channels, window, groups, shape)
+    _, inputs, height, width = weight_shape(channels, window, groups, shape)
     weight = init(key, (height, width, inputs, channels), height * width * inputs, height * width * channels // groups)
-    params = {"weight": np.einsum("ijco->ocij", weight.astype(dtype)), **first_bias(bias, channels, dtype)}
+    params = first_params(np.einsum("ijco->ocij", weight), channels, bias, dtype)
     return params, (channels, *window.positions(*shape[1:]))
 
 
@@ -112,6 +107,6 @@ def conv2d(
         partial(forward, window, groups),
         partial(backward, window, groups),
         partial(initialize, channels, window, groups, init, bias),
-        expects=partial(expects, channels, window, groups, bias is not False),
+        expects=partial(expect_weights, partial(weight_shape, channels, window, groups), channels, bias),
         fast=convolution.functions(window, groups, algorithm),
     )

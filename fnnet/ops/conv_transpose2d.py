@@ -10,25 +10,19 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from fnnet.core import Array, Grads, LayerError, Op, Pair, Params, Shape, Window, constructor
-from fnnet.core.checks import Size, at_least, expect_params, image_shape, pair, require
+from fnnet.core.checks import Size, at_least, image_shape, pair, require
 from fnnet.init import Initializer, he
 from fnnet.kernels import transposed
 from fnnet.keys import Key
-from fnnet.ops._bias import first_bias
+from fnnet.ops._weights import expect_weights, first_params
+from fnnet.ops.avg_pool import windows_of
 
 
 class Cache(NamedTuple):
     x: Array
     params: Params
-
-
-def windows_of(padded: Array, window: Window) -> Array:
-    """A view in which [n, o, y, x, i, j] is the pixel at stride * (y, x) + (i, j)."""
-    every_window = sliding_window_view(padded, window.kernel, axis=(2, 3), writeable=True)
-    return every_window[:, :, :: window.stride[0], :: window.stride[1]]
 
 
 def forward(window: Window, extra: Pair, params: Params, x: Array) -> tuple[Array, Cache]:
@@ -59,11 +53,10 @@ def _out_size(window: Window, extra: Pair, shape: Shape) -> Pair:
     return int(size[0]), int(size[1])
 
 
-def expects(channels: int, window: Window, extra: Pair, has_bias: bool, params: Params, x: Array) -> None:
-    """The weight is (C, O, kh, kw), and the bias is (O,)."""
-    _out_size(window, extra, x.shape[1:])
-    bias = {"bias": (channels,)} if has_bias else {}
-    expect_params(params, {"weight": (x.shape[1], channels, *window.kernel), **bias}, x)
+def weight_shape(channels: int, window: Window, extra: Pair, shape: Shape) -> Shape:
+    """(C, O, kh, kw), for images of this shape, which must leave some output."""
+    _out_size(window, extra, shape)
+    return shape[0], channels, *window.kernel
 
 
 def initialize(
@@ -73,8 +66,7 @@ def initialize(
     size, (height, width) = _out_size(window, extra, shape), window.kernel
     overlaps = max(1, height / window.stride[0]) * max(1, width / window.stride[1])
     weight = init(key, (height, width, shape[0], channels), round(shape[0] * overlaps), height * width * channels)
-    params = {"weight": np.einsum("ijco->coij", weight.astype(dtype)), **first_bias(bias, channels, dtype)}
-    return params, (channels, *size)
+    return first_params(np.einsum("ijco->coij", weight), channels, bias, dtype), (channels, *size)
 
 
 @constructor
@@ -100,6 +92,6 @@ def conv_transpose2d(
         partial(forward, window, extra),
         partial(backward, window),
         partial(initialize, channels, window, extra, init, bias),
-        expects=partial(expects, channels, window, extra, bias is not False),
+        expects=partial(expect_weights, partial(weight_shape, channels, window, extra), channels, bias),
         fast=transposed.functions(window, extra),
     )

@@ -1,7 +1,6 @@
 """Crop: drops rows and columns at the edges."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,25 +8,20 @@ from fnnet.core import Array, Grads, LayerError, Op, Params, constructor
 from fnnet.core.checks import at_least, image_shape
 
 
-class Cache(NamedTuple):
-    x: Array
-    rows: slice
-    columns: slice
-
-
-def forward(top: int, bottom: int, left: int, right: int, params: Params, x: Array) -> tuple[Array, Cache]:
+def forward(top: int, bottom: int, left: int, right: int, params: Params, x: Array) -> tuple[Array, tuple]:
     """(N, C, H, W) -> (N, C, H - top - bottom, W - left - right)."""
     _, height, width = image_shape(x.shape[1:])
     if height <= top + bottom or width <= left + right:
         raise LayerError(f"expected maps of at least {top + bottom + 1}×{left + right + 1}, got {height}×{width}")
     rows, columns = slice(top, height - bottom), slice(left, width - right)
-    return x[:, :, rows, columns], Cache(x, rows, columns)
+    return x[:, :, rows, columns], (x, rows, columns)
 
 
-def backward(cache: Cache, dout: Array) -> Grads:
+def backward(cache: tuple[Array, slice, slice], dout: Array) -> Grads:
     """What was dropped has no gradient."""
-    dx = np.zeros_like(cache.x)
-    dx[:, :, cache.rows, cache.columns] = dout
+    x, rows, columns = cache
+    dx = np.zeros_like(x)
+    dx[:, :, rows, columns] = dout
     return Grads(dx)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fnnet.core import Array, Grads, LayerError, Op, Params, constructor
 from fnnet.core.checks import at_least
-from fnnet.ops._channels import along_channels, channel_sums, expect_weight_and_bias, first_weight_and_bias
+from fnnet.ops._channels import UNCHANGED, along_channels, channel_sums, expect_channels, first_channels
 
 
 class Cache(NamedTuple):
@@ -44,7 +44,7 @@ def backward(groups: int, cache: Cache, dout: Array) -> Grads:
 
 def expects(groups: int, params: Params, x: Array) -> None:
     """The groups are of equal size. A group of one value would be normalised to zero, whatever the input."""
-    expect_weight_and_bias(params, x)
+    expect_channels(UNCHANGED, params, x)
     if x.shape[1] % groups:
         raise LayerError(f"expected channels that divide into {groups} groups, got {x.shape[1]}")
     if x[0].size == groups:
@@ -57,4 +57,4 @@ def group_norm(groups: int, *, eps: float = 1e-5) -> Op:
     at_least(1, groups=groups)
     at_least(0, eps=eps)
     pair = partial(forward, groups, eps), partial(backward, groups)
-    return Op(*pair, first_weight_and_bias, expects=partial(expects, groups))
+    return Op(*pair, partial(first_channels, UNCHANGED), expects=partial(expects, groups))

@@ -1,7 +1,6 @@
 """Local response normalisation: out = x / scale ** beta, with scale = k + alpha * (sum of x² over nearby channels)."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,24 +9,19 @@ from fnnet.core.checks import at_least, expect_images, require
 from fnnet.kernels import normalization
 
 
-class Cache(NamedTuple):
-    x: Array
-    scale: Array
-
-
 def nearby(size: int, channels: int, dtype: np.dtype) -> Array:
     """The matrix whose entry [d, c] is 1 if channel d is among the `size` channels around c, and else 0."""
     offset = np.subtract.outer(np.arange(channels), np.arange(channels))
     return ((offset >= -(size // 2)) & (offset <= (size - 1) // 2)).astype(dtype)
 
 
-def forward(size: int, alpha: float, beta: float, k: float, params: Params, x: Array) -> tuple[Array, Cache]:
+def forward(size: int, alpha: float, beta: float, k: float, params: Params, x: Array) -> tuple[Array, tuple]:
     """(N, C, H, W) -> the same."""
     scale = k + alpha * np.einsum("ndyx,dc->ncyx", x**2, nearby(size, x.shape[1], x.dtype), optimize=True)
-    return x / scale**beta, Cache(x, scale)
+    return x / scale**beta, (x, scale)
 
 
-def backward(size: int, alpha: float, beta: float, cache: Cache, dout: Array) -> Grads:
+def backward(size: int, alpha: float, beta: float, cache: tuple[Array, Array], dout: Array) -> Grads:
     """A value acts on its own output directly, and on those of its neighbours through their scale."""
     x, scale = cache
     dscale = dout * -beta * x / scale ** (beta + 1)

@@ -1,7 +1,6 @@
 """Random crop: in training each image is cut at a place of its own, and at inference in the centre."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,23 +10,19 @@ from fnnet.keys import Key
 from fnnet.ops.center_crop import margins
 
 
-class Cache(NamedTuple):
-    shape: Shape
-    corners: Array
-
-
-def forward(size: Pair, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, Cache]:
+def forward(size: Pair, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, tuple[Shape, Array]]:
     """(N, C, H, W) -> (N, C, *size). A key means training."""
     spare = np.array(margins(size, x.shape[1:]))
     corners = np.tile(spare // 2, (len(x), 1)) if key is None else key.generator().integers(spare + 1, size=(len(x), 2))
     crops = np.lib.stride_tricks.sliding_window_view(x, size, axis=(2, 3))
-    return crops[np.arange(len(x)), :, corners[:, 0], corners[:, 1]], Cache(x.shape, corners)
+    return crops[np.arange(len(x)), :, corners[:, 0], corners[:, 1]], (x.shape, corners)
 
 
-def backward(cache: Cache, dout: Array) -> Grads:
+def backward(cache: tuple[Shape, Array], dout: Array) -> Grads:
     """Each gradient goes back to where its crop was cut."""
-    dx, (height, width) = np.zeros(cache.shape, dout.dtype), dout.shape[2:]
-    for image, dcrop, (top, left) in zip(dx, dout, cache.corners, strict=True):
+    (shape, corners), (height, width) = cache, dout.shape[2:]
+    dx = np.zeros(shape, dout.dtype)
+    for image, dcrop, (top, left) in zip(dx, dout, corners, strict=True):
         image[:, top : top + height, left : left + width] = dcrop
     return Grads(dx)
 

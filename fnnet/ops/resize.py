@@ -1,17 +1,11 @@
 """Bilinear resize: out = rows @ x @ columnsᵀ, where each matrix row holds the weights of one new pixel."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from fnnet.core import Array, Grads, Op, Pair, Params, constructor
 from fnnet.core.checks import Size, image_shape, pair
-
-
-class Cache(NamedTuple):
-    rows: Array
-    columns: Array
 
 
 def weights(new: int, old: int, dtype: np.dtype) -> Array:
@@ -27,17 +21,18 @@ def target(size: Size, height: int, width: int) -> Pair:
     return (height * size // short, width * size // short) if isinstance(size, int) else size
 
 
-def forward(size: Size, params: Params, x: Array) -> tuple[Array, Cache]:
+def forward(size: Size, params: Params, x: Array) -> tuple[Array, tuple[Array, Array]]:
     """(N, C, H, W) -> (N, C, H', W')."""
     _, height, width = image_shape(x.shape[1:])
     new_height, new_width = target(size, height, width)
     rows, columns = weights(new_height, height, x.dtype), weights(new_width, width, x.dtype)
-    return rows @ x @ columns.T, Cache(rows, columns)
+    return rows @ x @ columns.T, (rows, columns)
 
 
-def backward(cache: Cache, dout: Array) -> Grads:
+def backward(cache: tuple[Array, Array], dout: Array) -> Grads:
     """The transposes."""
-    return Grads(cache.rows.T @ dout @ cache.columns)
+    rows, columns = cache
+    return Grads(rows.T @ dout @ columns)
 
 
 @constructor
