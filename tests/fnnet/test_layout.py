@@ -29,6 +29,7 @@ PURE = {
 ALSO = {
     "threads.py": {"concurrent", "os", "threading", "threadpoolctl"},
     "recording.py": {"ctypes", "weakref"},
+    "display.py": {"html", "textwrap"},
 }
 
 
