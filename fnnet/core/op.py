@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -155,4 +154,6 @@ class Op:
 
 def _parts() -> Any:
     """That module builds on this one."""
-    return import_module("fnnet.core.parts")
+    from fnnet.core import parts
+
+    return parts
