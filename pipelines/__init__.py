@@ -24,10 +24,12 @@ _HOMES = {
     "benchmarks.compare": ("bench",),
     "benchmarks.layers": ("time_layers",),
 }
-__all__ = [name for names in _HOMES.values() for name in names]
+__all__ = [name for names in _HOMES.values() for name in names] + ["figures"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "figures":
+        return import_module(f"{__name__}.figures")
     for home, names in _HOMES.items():
         if name in names:
             value = getattr(import_module(f"{__name__}.{home}"), name)

@@ -45,7 +45,7 @@ def logits_of(runs: Sequence[Run], images: Any, *, ten_crop: bool | None = None,
 
     def of_run(run: Run) -> Array:
         if not (run.settings.inputs.ten_crop if ten_crop is None else ten_crop):
-            return _for_each_class(run, fn.predict(run.model, run.params, images, workers=workers))
+            return for_each_class(len(run.classes), fn.predict(run.model, run.params, images, workers=workers))
         require(run.output_shape != (1,), "--ten-crop needs a model with an output for each class")
         require(
             run.settings.inputs.crop, f"--ten-crop needs a run that was trained with --crop, and {run.path} was not"
@@ -64,9 +64,9 @@ def logits_of(runs: Sequence[Run], images: Any, *, ten_crop: bool | None = None,
     return logits
 
 
-def _for_each_class(run: Run, logits: Array) -> Array:
+def for_each_class(classes: int, logits: Array) -> Array:
     """One logit for two classes says how much likelier the second is."""
-    return logits if logits.shape[1] == len(run.classes) else np.c_[np.zeros_like(logits), logits]
+    return logits if logits.shape[1] == classes else np.c_[np.zeros_like(logits), logits]
 
 
 def answers_of(

@@ -2,16 +2,14 @@
 
 import base64
 import io
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 from matplotlib.figure import Figure
 
+from pipelines.figures.canvas import drawing as drawing
 from pipelines.files import write_atomically
 from pipelines.text import printable
 
@@ -22,15 +20,6 @@ table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabula
 th, td { padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }
 th:first-child, td:first-child { text-align: left }
 """
-
-
-@contextmanager
-def drawing() -> Iterator[None]:
-    """Inside, Matplotlib takes a name such as $x$ as text, and draws a box for a letter that its font lacks."""
-    look: dict[Any, Any] = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-    with matplotlib.rc_context(look), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield
 
 
 def text(tag: str, content: Any) -> str:

@@ -1,31 +1,35 @@
 """The report of a run."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 import fnnet as fn
-from fnnet.core.shapes import Array
 from fnnet.metrics import Epoch
-from fnnet.trees import leaves
+from pipelines import figures
 from pipelines.data.load import Data, fingerprint
+from pipelines.figures import tasks
+from pipelines.figures.answers import confusion_of, mistakes_of
+from pipelines.figures.layers import weights
+from pipelines.figures.subject import first_images, varied
 from pipelines.files import PathLike, write_csv, write_json
 from pipelines.inference import measures
 from pipelines.inference.held_out import HeldOut, held_out
 from pipelines.inference.measures import Answers
 from pipelines.inference.scoring import answers_of
 from pipelines.inference.tasks import task_of, task_scores
-from pipelines.reports import page, run_figures, task_figures
+from pipelines.reports import page
 from pipelines.runs import advice
+from pipelines.runs.description import custom_kinds, describe
 from pipelines.runs.folder import Run, as_run
 from pipelines.runs.sources import Source
 from pipelines.runs.targets import with_float_targets
 from pipelines.terms import worded
 
-MISTAKES, EXAMPLES, POINTS = 24, 8, 2000
+EXAMPLES, POINTS = 8, 2000
 Titled = tuple[str, str, Figure]  # the stem of its file, its title, and the figure
 
 
@@ -57,9 +61,8 @@ def write_run_report(
     elements = [page.text("p", f"Test {measures.headline(scores)}, after {state}.")]
     notes = [f"The images are from {source}.", *test.notes] if name != "report" else advice.on_result(run, scores)
     elements += [page.text("p", worded(note)) for note in (*advice.on_start(run), *notes)]
-    with page.drawing():
-        for stem, title, figure in _figures(run, test.data, answers):
-            elements += [page.text("h2", title), page.picture(figure, folder / f"{stem}.png", title)]
+    for stem, title, figure in _figures(run, test.data, answers):
+        elements += [page.text("h2", title), page.picture(figure, folder / f"{stem}.png", title)]
     unused = run.settings.unused()
     settings = [
         (setting, value) for setting, value in run.settings.by_name().items() if value and setting not in unused
@@ -87,28 +90,23 @@ def _write_numbers(folder: Path, run: Run, scores: dict[str, Any]) -> None:
 
 
 def _figures(run: Run, test: fn.Dataset, answers: Answers | None) -> Iterator[Titled]:
-    label = "learning rate" if run.settings.update.lr else "factor on your optimizer's rate"
-    has_errors = bool(run.classes) or any(row.train_error is not None for row in run.history)
-    title = "Loss, error and learning rate" if has_errors else "Loss and learning rate"
-    yield "curves", title, run_figures.curves(run.history, _rates(run), label, has_errors)
-    yield from _class_figures(run, test, answers) if answers else _task_figures(run, test)
-    if not run.has_one_input or test.images.ndim != 4:
+    has_images = first_images(test.images) is not None
+    yield "curves", "The course of training", figures.curves(run)
+    if answers:
+        yield "confusion", "Confusion matrix", confusion_of(answers, run.classes)
+        if has_images and answers.rank.any():
+            yield "mistakes", "The most confident mistakes", mistakes_of(test, answers, run.classes)
+    else:
+        yield from _task_figures(run, test)
+    if not has_images:
         return
-    first = next((value for value in leaves(run.params).values() if value.ndim > 1), np.empty(0))
-    if first.ndim == 2 and len(first) == np.prod(run.input_shape):
-        first = first.T.reshape(-1, *run.input_shape)
-    if first.ndim == 4:
-        yield "filters", "The first layer's filters", run_figures.filters(first)
-    yield "feature_maps", "One image's feature maps", run_figures.feature_maps(run.model, run.params, test.images[0])
-
-
-def _class_figures(run: Run, test: fn.Dataset, answers: Answers) -> Iterator[Titled]:
-    true, said, confidence = answers.label, answers.said, answers.confidence
-    yield "confusion", "Confusion matrix", run_figures.confusion(true, said, run.classes)
-    wrong = [row for row in np.argsort(-confidence, kind="stable") if said[row] != true[row]][:MISTAKES]
-    if wrong and run.has_one_input and test.images.ndim == 4:
-        captions = [(run.classes[true[row]], run.classes[said[row]], float(confidence[row])) for row in wrong]
-        yield "mistakes", "The most confident mistakes", run_figures.mistakes(test.images[wrong], captions)
+    if weights(run.params):
+        yield "filters", "The first layer's filters", figures.filters(run)
+    yield "feature_maps", "One image's feature maps", figures.feature_maps(run, test)
+    # Training needs no gradient by the image, so an op of the user's own may not give one.
+    with suppress(Exception) if custom_kinds(describe(run.model)) else nullcontext():
+        if answers:
+            yield "saliency", "Which pixels matter", figures.saliency(run, varied(test, EXAMPLES))
 
 
 def _task_figures(run: Run, test: fn.Dataset) -> Iterator[Titled]:
@@ -121,16 +119,7 @@ def _task_figures(run: Run, test: fn.Dataset) -> Iterator[Titled]:
         yield (
             "examples",
             "Inputs, outputs and targets",
-            task_figures.examples(some.images, said, true.reshape(said.shape)),
+            tasks.examples(some.images, said, true.reshape(said.shape)),
         )
     elif said.size == true.size and said.dtype.kind == "f":
-        yield "outputs", "Outputs against targets", task_figures.against_targets(said, true)
-
-
-def _rates(run: Run) -> tuple[Array, Array]:
-    """Points in time, in epochs, and the rate at each."""
-    per_epoch, settings = run.steps_per_epoch, run.settings
-    schedule = settings.rates.build(settings.update.lr or 1.0, epochs=settings.course.epochs, steps_per_epoch=per_epoch)
-    scales = [row.rate_scale for row in run.history] + [float(run.progress.state.opt_state["rate_scale"])]
-    steps = np.unique(np.linspace(0, max(0, run.steps - 1), 1000).astype(int))
-    return steps / per_epoch, np.array([schedule(step) * scales[step // per_epoch] for step in steps.tolist()])
+        yield "outputs", "Outputs against targets", tasks.against_targets(said, true)
