@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.colors import Normalize
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
 import fnnet as fn
@@ -45,9 +45,9 @@ class Figure(matplotlib.figure.Figure):
 
 
 def short(name: Any, most: int = 12) -> str:
-    """A user's name, on one line of at most so many letters."""
+    """A user's name, on one line of at most so many letters. Its end stays, since names often differ only there."""
     text = printable(str(name))
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= most else text[: most - most // 3 - 1] + "…" + text[-(most // 3) :]
 
 
 def pictures(images: Array, like: Array | None = None) -> Array:
@@ -108,15 +108,18 @@ class Sheet:
         for index, tile in enumerate(tiles):
             x, y = MARGIN + index % columns * pitch, start + index // columns * step
             self.axes.imshow(tile, extent=(x, x + width, y + height, y), aspect="auto", **style)
+            self.axes.add_artist(Rectangle((x, y), width, height, fill=False, edgecolor="0.6", linewidth=0.5))
             if captions:
                 self.axes.text(x + width / 2, y + height + 0.04, captions[index], ha="center", va="top", size=8)
-        self.top += -(-len(tiles) // columns) * step
+        rows = -(-len(tiles) // columns)
+        self.top += rows * step
         if colours:
-            self._bar(colours, start, min(2.0, max(0.4, self.top - start - gap)), label)
+            right = MARGIN + min(columns, len(tiles)) * pitch
+            self._bar(colours, right, start, min(2.0, max(0.4, (rows - 1) * step + height)), label)
         self.top += MARGIN / 2
 
-    def _bar(self, colours: ScalarMappable, top: float, length: float, label: str) -> None:
-        place = self.axes.inset_axes((WIDTH - KEY + 0.05, top, 0.1, length), transform=self.axes.transData)
+    def _bar(self, colours: ScalarMappable, left: float, top: float, length: float, label: str) -> None:
+        place = self.axes.inset_axes((left + 0.05, top, 0.1, length), transform=self.axes.transData)
         bar = Colorbar(place, colours, ticks=MaxNLocator(2 if length < 1 else 4, steps=[1, 2, 5]), format="{x:g}")
         bar.set_label(label, size=8)
         place.tick_params(labelsize=8)
@@ -125,7 +128,7 @@ class Sheet:
     def legend(self, colours: Mapping[str, Any]) -> None:
         """A patch of each colour, with its meaning."""
         patches = [Patch(facecolor=colour, edgecolor="grey", label=name) for name, colour in colours.items()]
-        corner, columns = (MARGIN, self.top), 6
+        corner, columns = (MARGIN, self.top), 5
         self.axes.legend(
             handles=patches, ncols=columns, loc="upper left", bbox_to_anchor=corner, bbox_transform=self.axes.transData,
             frameon=False, fontsize=8, borderaxespad=0, borderpad=0,

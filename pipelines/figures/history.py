@@ -56,8 +56,8 @@ def curves(run: History | Mapping[str, History], *, log: bool | None = None) -> 
         title = "factor on your rate" if is_own else "learning rate"
         _scaled(panels[-1], title, "epoch", False if ends_at_zero and log is None else log)
     if panels[0].lines:
-        lines = list(panels[0].lines)
-        figure.legend(handles=lines, loc="outside lower center", ncols=min(len(lines), count + 1), frameon=False)
+        columns = min(max(2, len(histories)), count + 1)
+        figure.legend(handles=list(panels[0].lines), loc="outside lower center", ncols=columns, frameon=False)
     else:
         panels[0].text(0.5, 0.5, "no epoch has finished", ha="center", transform=panels[0].transAxes)
     return figure
@@ -130,5 +130,4 @@ def grad_norms(steps: Iterable, *, log: bool | None = None) -> Figure:
     ticks = np.unique(np.linspace(0, len(names) - 1, 16).round().astype(int)).tolist()
     bar = figure.colorbar(colours, ax=axes)
     bar.set_ticks(ticks, labels=[short(names[tick] or "the model", 30) for tick in ticks], size=8)
-    bar.ax.invert_yaxis()
     return figure

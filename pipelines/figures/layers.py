@@ -19,9 +19,10 @@ from pipelines.terms import in_callers_terms
 
 COLUMNS, MOST_FILTERS, MOST_INPUTS, MOST_STAGES, MOST_UNITS = 16, 96, 6, 10, 256
 PRIMARIES = {
-    "all 0": "0.5", "all positive": "white", "all negative": "black",
-    "red positive": (1, 0.5, 0.5), "red negative": (0, 0.5, 0.5), "green positive": (0.5, 1, 0.5),
-    "green negative": (0.5, 0, 0.5), "blue positive": (0.5, 0.5, 1), "blue negative": (0.5, 0.5, 0),
+    "red positive": (1, 0.5, 0.5), "red negative": (0, 0.5, 0.5),
+    "green positive": (0.5, 1, 0.5), "green negative": (0.5, 0, 0.5),
+    "blue positive": (0.5, 0.5, 1), "blue negative": (0.5, 0.5, 0),
+    "all three positive": "white", "all three negative": "black", "zero": "0.5",
 }  # fmt: skip
 
 
@@ -31,7 +32,7 @@ def weights(params: Tree) -> dict[str, Array]:
 
 
 def _some(shown: int, count: int, things: str) -> str:
-    return f"{'the first ' * (shown < count)}{min(shown, count):,}{f' of {count:,}' * (shown < count)} {things}"
+    return f"the first {shown} {things}" if shown < count else f"{count} {things}"
 
 
 @in_callers_terms
@@ -50,9 +51,10 @@ def filters(run: Trained, layer: str | None = None) -> Figure:
     if weight.ndim == 2 and is_first and (shape := _image_shape(subject, len(weight))):
         kernels = weight.T.reshape(-1, *shape)
     if kernels.ndim != 4 or kernels.shape[2:] == (1, 1):
-        matrix = (weight.T if weight.ndim == 2 else kernels.reshape(len(kernels), -1))[:MOST_UNITS, :MOST_UNITS]
-        rows = _some(MOST_UNITS, len(weight.T if weight.ndim == 2 else kernels), "outputs")
-        sheet.title(f"{title}: a row for each of {rows}, and a column for each of up to {MOST_UNITS} inputs")
+        whole = weight.T if weight.ndim == 2 else kernels.reshape(len(kernels), -1)
+        matrix = whole[:MOST_UNITS, :MOST_UNITS]
+        columns, rows = _some(MOST_UNITS, whole.shape[1], "inputs"), _some(MOST_UNITS, len(whole), "outputs")
+        sheet.title(f"{title}: {columns} across, and {rows} down")
         sheet.tiles(matrix[None], 1, scale(matrix), label="weight", height=min(4, 1 + len(matrix) / 40))
     elif kernels.shape[1] == 3 and is_first:
         shown = kernels[:MOST_FILTERS]
@@ -66,7 +68,7 @@ def filters(run: Trained, layer: str | None = None) -> Figure:
     else:
         shown = kernels[:COLUMNS, :MOST_INPUTS].swapaxes(0, 1)
         columns, rows = _some(COLUMNS, len(kernels), "filters"), _some(MOST_INPUTS, kernels.shape[1], "input channels")
-        sheet.title(f"{title}: a column for each of {columns}, and a row for each of {rows}")
+        sheet.title(f"{title}: {columns} across, and {rows} down")
         sheet.tiles(np.concatenate(shown), shown.shape[1], scale(shown), label="weight", fewest=COLUMNS)
     return sheet.finished()
 
@@ -91,7 +93,7 @@ def feature_maps(run: Trained, data: Images = None, layers: str | Sequence[str] 
     With `layers`, the rows are the outputs of the layers of these dotted names.
     """
     subject, sheet = subject_of(run), Sheet()
-    (x, _), names = subject.inputs(data, 1), [layers] if isinstance(layers, str) else layers
+    (x, classes), names = subject.inputs(data, 1), [layers] if isinstance(layers, str) else layers
     outputs = fn.activations(subject.model, subject.params, x) if names else _stages(subject, x)
     for name in names:
         require(name in outputs, f"there is no layer {name}; there are {listed(outputs, 60)}")
@@ -104,6 +106,11 @@ def feature_maps(run: Trained, data: Images = None, layers: str | Sequence[str] 
         if out.ndim == 3 and out[0].size > 1:
             sheet.title(title + f": the first {COLUMNS} channels" * (len(out) > COLUMNS))
             sheet.tiles(out[:COLUMNS], COLUMNS, scale(out[:COLUMNS]))
+        elif out.size <= COLUMNS:
+            is_scores = name == rows[-1][0] and not names and len(classes) == out.size
+            captions = [short(unit, 110 // max(8, out.size)) for unit in (classes if is_scores else range(out.size))]
+            sheet.title(title)
+            sheet.tiles(out.reshape(-1, 1, 1), out.size, scale(out), captions, height=0.4, fewest=COLUMNS // 2)
         else:
             units = out.reshape(1, 1, -1)[..., :MOST_UNITS]
             sheet.title(title + f": the first {MOST_UNITS} values" * (out.size > MOST_UNITS))
@@ -125,4 +132,8 @@ def _stages(subject: Subject, x: Any) -> dict[str, Any]:
 
     fn.walk(subject.model, subject.params, visit, x)
     spread = np.unique(np.linspace(0, len(stages) - 1, MOST_STAGES).round().astype(int))
-    return {first if first == last else f"{first} to {last}": out for first, last, out in (stages[i] for i in spread)}
+    return {_span(first, last): out for first, last, out in (stages[index] for index in spread)}
+
+
+def _span(first: str, last: str) -> str:
+    return first if first == last else f"{first} to {last.removeprefix(first.rpartition('.')[0] + '.')}"
