@@ -40,6 +40,7 @@ def train(
     workers: int | None = None,
     report: bool | None = None,
     callback: Callable[[fn.Progress], Any] | None = None,
+    grad_norms: bool = False,
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
@@ -47,7 +48,7 @@ def train(
 
     `settings` are the fields of `Settings`; `model` and `loss` may also be an `Op`, and `optimizer` an `Optimizer`.
     `data` may have any targets, and a single `Dataset` is split. `start` gives the first weights: a run, a published
-    network, or params. `callback` is given the `Progress` after each step.
+    network, or params. `callback` is given the `Progress` after each step, with its `grad_norms` if asked for.
     `resume` names a saved run to take further. `resume=True` goes on with the run in `out`, or starts it if there is
     none, so that the call can be repeated. `max_steps` stops this call after that many steps. `workers` never changes
     a result. `report` writes the HTML report, as all recipes but `fast` do by default.
@@ -78,7 +79,7 @@ def train(
         else:
             refuse_used(folder)
             job = job._replace(run=replace(job.run, path=folder))
-        run = _advance(job, max_steps, workers, callback, quiet)
+        run = _advance(job, job.stream(workers, grad_norms), max_steps, callback, quiet)
         return _scored(
             run, job.data, workers, run.settings.course.recipe != "fast" if report is None else report, quiet
         )
@@ -105,10 +106,12 @@ def _new_job(data: Source, settings: dict[str, Any], start: Any, workers: int | 
     return transfer.start(data, chosen, own, start, workers)
 
 
-def _advance(job: jobs.Job, max_steps: int | None, workers: int | None, callback: Callable | None, quiet: bool) -> Run:
+def _advance(
+    job: jobs.Job, stream: Iterator[fn.Progress], max_steps: int | None, callback: Callable | None, quiet: bool
+) -> Run:
     """Takes the run's steps, and saves it at the start, after epochs, at the end, and when a signal comes."""
     run, course = job.run, job.run.settings.course
-    stream: Iterator[fn.Progress] = islice(job.stream(workers), max_steps)
+    stream = islice(stream, max_steps)
     total = course.epochs * run.steps_per_epoch
     last = min(total, run.steps + max_steps) if max_steps else total
     most = max(1, MOST_UNSAVED_STEPS // run.steps_per_epoch)

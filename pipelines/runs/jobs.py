@@ -37,11 +37,13 @@ class Job(NamedTuple):
     data: Data
     train: fn.Dataset
 
-    def stream(self, workers: int | None) -> Iterator[fn.Progress]:
+    def stream(self, workers: int | None, grad_norms: bool = False) -> Iterator[fn.Progress]:
         """The progress after each of the run's remaining steps."""
         run, validation = self.run, self.validation()
         ready = partial(targets.with_float_targets, output_shape=run.output_shape)
-        return self.learner.stream(run.progress, ready(self.train), ready(validation) if validation else None, workers)
+        return self.learner.stream(
+            run.progress, ready(self.train), ready(validation) if validation else None, workers, grad_norms=grad_norms
+        )
 
     def validation(self) -> fn.Dataset | None:
         """The validation images, less those that the run which this one started from has trained on."""

@@ -60,7 +60,7 @@ def test_a_folder_of_photos_from_training_to_report(tmp_path):
     page = (run.path / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;&amp;bold" in page
     assert "<b>" not in page
-    assert page.count("<img") == page.count('src="data:image/png') == len(list(run.path.glob("report/*.png"))) == 4
+    assert page.count("<img") == page.count('src="data:image/png') == len(list(run.path.glob("report/*.png"))) == 5
     with (run.path / "report" / "classes.csv").open() as file:
         assert [row["name"] for row in csv.DictReader(file)] == [*NAMES[:2], "'=1+1"]
 
