@@ -85,15 +85,17 @@ def _scaled(axes: Axes, title: str, time: str, log: bool | None) -> None:
     values = np.concatenate([np.empty(0), *(np.asarray(line.get_ydata()) for line in axes.lines)])
     values = values[np.isfinite(values)]
     positive = values[values > 0]
-    ratio = positive.max() / positive.min() if positive.size else 0
-    if log := bool(ratio) and (ratio >= WIDE and positive.size == values.size if log is None else log):
+    ratio = float(positive.max() / positive.min()) if positive.size else 0
+    shows_more = ratio >= WIDE and positive.size == values.size
+    is_log = ratio > 0 and (shows_more if log is None else log)
+    if is_log:
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if ratio < 500 else (1,)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(NullFormatter())
     else:
         axes.set_ylim(values.min(initial=0) * 1.05, values.max(initial=0) * 1.05 or 1)
-    axes.set(title=title + " (log scale)" * bool(log), xlabel=time)
+    axes.set(title=title + " (log scale)" * is_log, xlabel=time)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     axes.grid(axis="y", color="0.92")
 

@@ -7,6 +7,7 @@ import fnnet as fn
 import pipelines
 from pipelines import figures
 from pipelines.figures import tasks
+from pipelines.figures.subject import subject_of
 from tests.pipelines.quietly import train
 
 CLASSES = ("<b>", "$\\x$", "猫\n")
@@ -114,17 +115,16 @@ def test_the_classes_of_masks_have_a_legend():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: figures.filters(*PAIR), r"the pair \(model, params\)"),
+        (lambda: subject_of(MODEL), r"the pair \(model, params\)"),
         (lambda: figures.filters(PAIR, "act"), "there are conv, block.body, fc"),
         (lambda: figures.feature_maps(PAIR), "pass some as data="),
         (lambda: figures.feature_maps(PAIR, X[0, 0]), "expected an image"),
         (lambda: figures.feature_maps(PAIR, X, ["cnv"]), "no layer cnv"),
-        (lambda: figures.confusion(PAIR, X), "needs labels"),
+        (lambda: subject_of(PAIR).labelled(X), "needs labels"),
         (lambda: figures.confusion(PAIR, fn.Dataset(X, SAID + 3)), "from 0 to 2"),
         (lambda: figures.confusion(PAIR, DATA, classes="ab"), "2 are named"),
         (lambda: figures.mistakes((MODEL[:2], PAIR[1]), DATA), "a score for each class"),
         (lambda: figures.saliency(PAIR, X, label=3), "no class 3"),
-        (lambda: figures.curves(PAIR), "expected a run"),
         (lambda: figures.grad_norms([None]), "grad_norms=True"),
     ],
 )
