@@ -54,6 +54,7 @@ def fit(
     epochs: int,
     plateau: int | None = None,
     early_stopping: int | None = None,
+    errors: bool = True,
     augment: Callable | None = None,
     shards: int | None = None,
     workers: int | None = None,
@@ -62,6 +63,7 @@ def fit(
     """The progress after each step, from `start` until `epochs` are finished. The state's seed orders the batches.
 
     `plateau` and `early_stopping` are patiences, in epochs, for `schedules.cuts` and `schedules.stalled`.
+    With `errors=False` they follow the loss: for labelled data whose outputs name no class, as an embedding's do not.
     """
     at_least(0, plateau=plateau, early_stopping=early_stopping)
     step = train_step(model, loss, optimizer, augment=augment, shards=shards, workers=workers, grad_norms=grad_norms)
@@ -76,13 +78,11 @@ def fit(
         score = evaluate(model, loss, averaged(state.params, state.opt_state), validation, workers=workers)
         if not np.isfinite(score.loss):
             raise DivergedError(f"the validation loss became {score.loss} after step {state.step}")
-        return score.loss, score.error
+        return score.loss, score.error if errors else None
 
     def end_epoch(state: TrainState, history: tuple[Epoch, ...]) -> Progress:
-        rate_scale = float(state.opt_state["rate_scale"])
-        history += (
-            Epoch(len(history) + 1, state.step, rate_scale, state.tally.loss, state.tally.error, *validate(state)),
-        )
+        rate_scale, error = float(state.opt_state["rate_scale"]), state.tally.error if errors else None
+        history += (Epoch(len(history) + 1, state.step, rate_scale, state.tally.loss, error, *validate(state)),)
         opt_state = with_rate_scale(state.opt_state, 0.1 ** cuts(history, plateau) if plateau else rate_scale)
         return Progress(state._replace(opt_state=opt_state, tally=Tally()), history)
 

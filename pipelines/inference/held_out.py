@@ -127,9 +127,10 @@ def _read(runs: Sequence[Run], path: Path, choices: dict[str, Any], may_be_own: 
 
 
 def _numbered(run: Run, images: Any, labels: Any, names: tuple[str, ...] | None) -> fn.Dataset:
-    """With the run's numbers for the classes, if it has any."""
-    if run.classes:
-        return fn.Dataset(images, class_indices(labels, names, run.classes))
+    """With the run's numbers for the classes. A run without any, such as an embedding, has those of its data."""
+    are_labels = isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype.kind != "f"
+    if classes := run.classes or (are_labels and run.origin and data_of(run).classes):
+        return fn.Dataset(images, class_indices(labels, names, classes))
     is_text = isinstance(labels, np.ndarray) and labels.dtype.kind not in "biuf"
     require(not is_text, f"{run.path} has no classes, so it takes no named labels; in a script, pass a Dataset")
     return fn.Dataset(images, labels)

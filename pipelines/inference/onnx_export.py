@@ -99,6 +99,14 @@ def to_onnx(model: fn.Op, params: Params, shape: Shapes, classes: tuple[str, ...
     return bytes(proto.SerializeToString())
 
 
+def _with_a_logit_for_each_class(run: Run) -> tuple[fn.Op, Params]:
+    """One logit z for two classes becomes (0, z), so that the highest logit names the class in every file."""
+    if not run.classes or run.output_shape == (len(run.classes),):
+        return run.model, run.params
+    both = {"weight": np.array([[0, 1]], fn.trees.dtype_of(run.params))}
+    return fn.chain(model=run.model, both=fn.affine(2, bias=False)), fn.trees.freeze(model=run.params, both=both)
+
+
 def export(run: Run | PathLike | tuple[fn.Op, Params, Shapes], path: PathLike) -> None:
     """Writes a run's model, or a (model, params, input shape) triple, to an .onnx file."""
     require(Path(path).suffix.lower() == ".onnx", f"{path}: the file's name must end in .onnx")
@@ -106,5 +114,5 @@ def export(run: Run | PathLike | tuple[fn.Op, Params, Shapes], path: PathLike) -
         content = to_onnx(*run)
     else:
         run = as_run(run)
-        content = to_onnx(run.model, run.params, run.input_shape, run.classes)
+        content = to_onnx(*_with_a_logit_for_each_class(run), run.input_shape, run.classes)
     write_atomically(Path(path), content)

@@ -6,7 +6,6 @@ as for the distances of a siamese net, the loss is the only figure.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from fnnet.core.checks import require
 from fnnet.core.shapes import Array
 from fnnet.execution.shards import chunks
 from pipelines.runs.run import Run
-from pipelines.runs.targets import with_float_targets
+from pipelines.runs.targets import favours_the_label, loss_at, with_float_targets
 
 SURE = 12.0  # a logit whose probability is all but 1
 
@@ -36,6 +35,10 @@ class Task(NamedTuple):
     truth: Callable[[Any], Any] = lambda targets: targets
     totals: Callable[[Any, Any], dict[str, Any]] = lambda *_: {}
     figures: Callable[..., dict[str, Any]] = dict
+
+    @property
+    def has_accuracy(self) -> bool:
+        return self.figures in (_class_figures, _pixel_figures, _yes_figures)
 
 
 def _share(part: Any, whole: Any) -> float | None:
@@ -83,13 +86,6 @@ def _yes_figures(right: Array, said: Array, true: Array) -> dict[str, Any]:
     }
 
 
-def _loss_at(loss: fn.Op, targets: Array, out: Array) -> float:
-    """Infinite, where the loss does not take such outputs."""
-    with np.errstate(all="ignore"), suppress(Exception):
-        return float(np.nan_to_num(loss.forward({}, (out.astype(np.float32), targets))[0], nan=np.inf))
-    return np.inf
-
-
 def _labels(out_shape: tuple[int, ...], targets: Array) -> Array:
     """The class of each sample or pixel, from labels or probabilities."""
     is_probabilities = targets.shape[1:] == out_shape
@@ -104,15 +100,14 @@ def _class_task(loss: fn.Op, out: Array, some: Array, targets: Array) -> Task | 
             return None
     elif some.size * classes != out.size or not np.isin(targets, np.arange(classes)).all():
         return None
-    right = np.moveaxis(truth(some)[..., None] == np.arange(classes), -1, 1)
-    if not _loss_at(loss, some, right) < 0.99 * _loss_at(loss, some, np.roll(right, 1, axis=1)):
-        return None  # the order of the outputs means nothing to the loss, as with an embedding
+    if not favours_the_label(loss, some, truth(some), classes):
+        return None
     figures = _pixel_figures if out.ndim > 2 else _class_figures
     return Task(partial(np.argmax, axis=1), truth, partial(_class_totals, classes), figures)
 
 
 def _value_task(loss: fn.Op, out: Array, some: Array, targets: Array) -> Task | None:
-    values, at = some.reshape(out.shape).astype(np.float64), partial(_loss_at, loss, some)
+    values, at = some.reshape(out.shape).astype(np.float64), partial(loss_at, loss, some)
     with np.errstate(all="ignore"):
         logits = np.log(values / (1 - values)).clip(-SURE, SURE)
     as_values, as_logits = at(values), at(logits)
@@ -144,11 +139,11 @@ def loss_of(run: Run) -> fn.Op:
 
 def task_of(run: Run, test: fn.Dataset) -> Task:
     """What the run's outputs mean, for these targets."""
-    some, loss = with_float_targets(test[:256], run.output_shape), loss_of(run)
+    test, loss = with_float_targets(test, run.output_shape), loss_of(run)
+    some, targets = test[:: len(test) // 256 + 1], test.labels
     out = fn.predict(run.model, run.params, some.images)
     if isinstance(out, tuple) or isinstance(some.labels, tuple):
         return Task()
-    targets = with_float_targets(test, run.output_shape).labels
     task = _class_task(loss, out, some.labels, targets) if out.ndim > 1 and out.shape[1] > 1 else None
     return task or (_value_task(loss, out, some.labels, targets) if some.labels.size == out.size else None) or Task()
 

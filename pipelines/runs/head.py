@@ -11,10 +11,29 @@ from fnnet.core.shapes import Array
 from fnnet.core.walk import trace
 from fnnet.execution.threads import steady
 from fnnet.trees import Tree, from_leaves, leaves
+from pipelines.data.load import Data
+from pipelines.inference.scoring import answers_of
 from pipelines.runs.layers import changed
+from pipelines.runs.run import Run
 
 MOST_IMAGES = 2000
 SHARPNESS = 8.0  # the regression gives about 0 or 1 for each class, and logits must lie further apart
+
+
+def _some(train: fn.Dataset, count: int) -> fn.Dataset:
+    return train if len(train) <= count else fn.data.split(train, count, seed=0, name="head")[1]
+
+
+def has_same_classes(before: Run, data: Data, workers: int | None) -> bool:
+    """Classes that are only numbered may be anything. They are other ones if the run is little better than chance."""
+    if before.classes != data.classes:
+        return False
+    are_numbered = data.classes and all(map(str.isdigit, data.classes))
+    if not are_numbered or before.input_shape != data.shape or before.fingerprint == data.fingerprint():
+        return True
+    is_right = answers_of([before], _some(data.train, 500), ten_crop=False, workers=workers).rank == 0
+    chance = 1 / len(data.classes)
+    return bool(is_right.mean() > chance + (1 - chance) / 4)
 
 
 def ridge(features: Array, targets: Array) -> tuple[Array, Array]:
@@ -33,7 +52,7 @@ def with_fitted_head(model: fn.Op, params: Tree, new: tuple[str, ...], train: fn
     last, flat = trace(model, params, fn.data.to_float(train[:1].images))[-1][0], leaves(params)
     if new != (last.name,) or last.op.kind != "affine" or len(last.params.get("bias", ())) < 2:
         return params
-    some = train if len(train) <= MOST_IMAGES else fn.data.split(train, MOST_IMAGES, seed=0, name="head")[1]
+    some = _some(train, MOST_IMAGES)
     features = fn.predict(changed(model, last.name, lambda _: fn.identity()), params, some.images, workers=workers)
     one_hot = some.labels.reshape(-1, 1) == np.arange(len(last.params["bias"]))
     for name, value in zip(("weight", "bias"), ridge(features, SHARPNESS * one_hot), strict=True):

@@ -17,6 +17,7 @@ from fnnet.execution.shards import for_training
 from fnnet.trees import Tree, leaves
 from pipelines import behaviour
 from pipelines.data.load import Data
+from pipelines.inference.tasks import task_of
 from pipelines.pictures.glyph_style import style_of
 from pipelines.runs import seen, targets
 from pipelines.runs.description import custom_kinds, describe
@@ -41,9 +42,9 @@ class Job(NamedTuple):
         """The progress after each of the run's remaining steps."""
         run, validation = self.run, self.validation()
         ready = partial(targets.with_float_targets, output_shape=run.output_shape)
-        return self.learner.stream(
-            run.progress, ready(self.train), ready(validation) if validation else None, workers, grad_norms=grad_norms
-        )
+        parts = ready(self.train), ready(validation) if validation else None
+        errors = bool(run.classes) or task_of(run, self.train).has_accuracy
+        return self.learner.stream(run.progress, *parts, workers, errors=errors, grad_norms=grad_norms)
 
     def validation(self) -> fn.Dataset | None:
         """The validation images, less those that the run which this one started from has trained on."""

@@ -25,7 +25,7 @@ def changed(model: fn.Op, path: str, change: Callable[[fn.Op], fn.Op]) -> fn.Op:
 def with_frozen(model: fn.Op, update: Update, is_frozen: bool = True) -> fn.Op:
     """The model with the layers frozen that these settings name, or with them set free again."""
     mark = partial(fn.Op.but, is_frozen=is_frozen)
-    for name in filter(None, map(str.strip, (update.freeze or "").split(","))):
+    for name in update.frozen_layers:
         model = changed(model, name, mark)
     return _at_norms(mark, model) if update.freeze_norms else model
 

@@ -28,14 +28,15 @@ class Learner(NamedTuple):
 
     def stream(
         self, start: fn.Progress, train: fn.Dataset, validation: fn.Dataset | None, workers: int | None,
-        *, grad_norms: bool = False,
+        *, errors: bool = True, grad_norms: bool = False,
     ) -> Iterator[fn.Progress]:  # fmt: skip
         """The progress after each step."""
         course = self.settings.course
         return fn.fit(
             self.model, self.loss, self.optimizer, start, train, validation,
             batch_size=course.batch_size, epochs=course.epochs, plateau=self.settings.rates.plateau,
-            early_stopping=course.early_stopping, shards=course.shards, workers=workers, grad_norms=grad_norms,
+            early_stopping=course.early_stopping, errors=errors, shards=course.shards, workers=workers,
+            grad_norms=grad_norms,
         )  # fmt: skip
 
 

@@ -1,6 +1,7 @@
 """Makes a model, a loss and the targets fit each other, or says why they do not."""
 
 import math
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -11,6 +12,8 @@ from fnnet.core.checks import require
 from fnnet.core.errors import LayerError
 from fnnet.core.shapes import Array, arrays, map_arrays, shape_of
 from pipelines.data.load import Data
+from pipelines.data.names import listed
+from pipelines.runs.description import has_constructor
 from pipelines.settings.group import CUSTOM, flag
 from pipelines.settings.inputs import Inputs
 
@@ -56,15 +59,44 @@ def with_float_targets(data: fn.Dataset, output_shape: Any) -> fn.Dataset:
     return fn.Dataset(data.images, map_arrays(converted, data.labels))
 
 
+def loss_at(loss: fn.Op, targets: Array, out: Array) -> float:
+    """Infinite, where the loss does not take such outputs."""
+    with np.errstate(all="ignore"), suppress(Exception):
+        return float(np.nan_to_num(loss.forward({}, (out.astype(np.float32), targets))[0], nan=np.inf))
+    return np.inf
+
+
+def favours_the_label(loss: fn.Op, targets: Array, labels: Array, classes: int) -> bool:
+    """Whether the loss is lower if the right class has the highest output. To an embedding's loss, that is nothing."""
+    right = 0.9 * np.moveaxis(labels[..., None] == np.arange(classes), -1, 1) + 0.1 / classes
+    if_right, if_wrong = (loss_at(loss, targets, out) for out in (right, np.roll(right, 1, axis=1)))
+    return if_right + 0.01 * abs(if_right) < if_wrong
+
+
+def _chooses_a_class(data: Data, shape: Any, loss: fn.Op) -> bool:
+    count, labels = len(data.classes), np.resize(np.arange(len(data.classes)), 256)
+    if not count or shape != (count,):
+        return (count, shape, loss.kind) == (2, (1,), "sigmoid_cross_entropy")
+    targets = labels.reshape(-1, *data.train.labels.shape[1:])
+    return count == 1 or has_constructor(loss) or favours_the_label(loss, targets, labels, count)
+
+
 def classes_for(data: Data, out: Any, loss: fn.Op, loss_name: str) -> tuple[str, ...]:
     """The classes among which the model chooses, if it does. `out` is its output for the first training samples."""
     shape, count = shape_of(out), len(data.classes)
-    if count and (shape == (count,) or (count, shape, loss.kind) == (2, (1,), "sigmoid_cross_entropy")):
+    if _chooses_a_class(data, shape, loss):
         return data.classes
     require(
         not count or loss_name == CUSTOM or (loss_name, shape) == ("mse", (1,)),
         f"the model gives outputs of shape {shape}, but there are {count} classes",
     )
+    require(
+        not (data.origin and shape == (1,) and count > 2) or data.classes == tuple(map(str, range(count))),
+        f"the labels {listed(data.classes, 4)} were read as classes and numbered from 0, so one output would learn "
+        "those numbers; for a regression, pass data=fn.Dataset(images, targets), with the targets as floats",
+    )
+    for name, part in data.parts.items() if has_constructor(loss) else ():  # a user's loss may take NaN for "not known"
+        require(all(np.isfinite(y).all() for y in arrays(part.labels)), f"some {name} targets are NaN or infinite")
     try:
         loss.forward({}, (out, with_float_targets(data.train[: len(arrays(out)[0])], shape).labels))
     except LayerError as error:

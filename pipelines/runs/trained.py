@@ -78,11 +78,11 @@ def input_layers(run: Run) -> list[str]:
     return list(run.settings.inputs.build(blank, run.settings.reading.image_size))
 
 
-def network_of(run: Run, classes: int) -> fn.Op:
-    """A run's own model for so many classes, without the layers that its settings put before it, or froze."""
+def network_of(run: Run, outputs: int) -> fn.Op:
+    """A run's own model without the layers that its settings put before it, or froze. A classifier gets `outputs`."""
     model = with_frozen(run.model, run.settings.update, False)
-    if run.classes and classes not in (0, len(run.classes)):
-        model = changed(model, last_layer(run.params) or "", lambda head: _with_outputs(head, classes))
+    if run.classes and outputs != len(run.classes):
+        model = changed(model, last_layer(run.params) or "", lambda head: _with_outputs(head, outputs))
     if not (added := input_layers(run)):
         return model
     layers = {name: layer for name, layer in model.children.items() if name not in added}

@@ -39,7 +39,7 @@ def after_run(before: Settings, chosen: dict[str, Any], has_same_classes: bool) 
 def after_published(model: str, crop: int, chosen: dict[str, Any], data: Data) -> dict[str, Any]:
     """A published network normalises its images itself. It was trained on squares with the side `crop`."""
     defaults = {name: getattr(Inputs(), name) for name in NORMALISING} | {"model": model}
-    if chosen.get("model", model) != model or not data.classes or len(data.shape) != 3:
+    if chosen.get("model", model) != model or len(data.shape) != 3:
         return defaults
     side = min(crop, max(SMALLEST_SIDE, STRIDE * math.ceil(ENLARGEMENT * min(data.shape[1:]) / STRIDE)))
     side = chosen.get("image_size") or side
@@ -48,4 +48,5 @@ def after_published(model: str, crop: int, chosen: dict[str, Any], data: Data) -
         return defaults
     needs_validation = chosen.get("early_stopping") or chosen.get("schedule") == "plateau"
     moves = {"shift": side // 12, "warp": 2.0, "mirror": may_mirror(data.classes)}
-    return defaults | moves | {"freeze": "stem", "freeze_norms": True, "all_data": not needs_validation}
+    frozen = {"freeze": "stem" if data.shape[0] in (1, 3) else None, "freeze_norms": True}  # other filters are new
+    return defaults | (moves if data.classes else {}) | frozen | {"all_data": not needs_validation}

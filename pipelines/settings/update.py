@@ -60,6 +60,10 @@ class Update(Group):
     freeze_norms: bool = setting(False, "freeze every batch norm too; small batches would spoil trained ones")
     average: float | None = setting(None, "use a moving average of the weights, with this decay", SHARE)
 
+    @property
+    def frozen_layers(self) -> list[str]:
+        return [name.strip() for name in (self.freeze or "").split(",") if name.strip()]
+
     def unused(self) -> dict[str, str]:
         if self.optimizer == CUSTOM:
             return dict.fromkeys(("lr", "momentum", "weight_decay", "decay_biases"), "your own optimizer")
@@ -70,8 +74,8 @@ class Update(Group):
         """The named optimizer, or the user's own, with any clipping, freezing and averaging."""
         pieces = [optim.clip_norm(self.clip)] if self.clip else []
         pieces.append(own or self._named(schedule, params))
-        for name in self.freeze.split(",") if self.freeze else ():
-            selector = optim.layers(name.strip())
+        for name in self.frozen_layers:
+            selector = optim.layers(name)
             is_known = any(selector(path, ()) for path in leaves(params))
             require(is_known, f"--freeze: there is no layer {name} with parameters; there are {', '.join(params)}")
             pieces.append(optim.frozen(selector))

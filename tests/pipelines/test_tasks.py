@@ -117,12 +117,66 @@ def test_outputs_that_are_no_answers_get_only_the_loss(tmp_path):
     assert (run.test_accuracy, set(run.test_scores)) == (None, {"accuracy", "loss", "count", "left_out"})
 
 
+def pulling_apart(params, x):
+    """An embedding's loss: samples of one class are to lie at the distance 0, and all others at 1."""
+    differences = x[0][:, None] - x[0]
+    error = (differences**2).sum(axis=2) - (x[1][:, None] != x[1])
+    return (error**2).mean(), (error[..., None] * differences).mean(axis=1) * 8 / len(error)
+
+
+EMBEDDING = fn.Op(pulling_apart, lambda gradient, dout: fn.Grads(gradient * dout))
+
+
+@pytest.mark.parametrize("width", [4, 6])
+def test_an_embedding_has_no_error_for_early_stopping_to_follow(width, tmp_path):
+    data = parts(X, X[:, 0, 0, 0] // 64)
+    run = train(model=dense(width), loss=EMBEDDING, data=data, out=tmp_path, early_stopping=2, **QUICK)
+    assert (run.classes, run.test_accuracy) == ((), None)
+    assert [(row.train_error, row.score) for row in run.history] == [(None, row.validation_loss) for row in run.history]
+
+
+def test_the_labels_of_a_file_are_not_taken_for_their_places(tmp_path):
+    images, ages = X.reshape(140, 16), 100 + X[:, 0, 0, 0] // 64 * 10
+    for name, own in (("a", images), ("b", images ^ 1)):
+        np.savez(tmp_path / name, x=own, y=ages)
+    with pytest.raises(fn.InputError, match="for a regression"):
+        train(model=dense(1), loss="mse", data=tmp_path / "a.npz", out=tmp_path / "run")
+    run = train(model=dense(5), loss=fn.mean_squared_error(), data=tmp_path / "a.npz", out=tmp_path / "run", **QUICK)
+    places = fn.Dataset(X ^ 1, X[:, 0, 0, 0] // 64)
+    assert pipelines.evaluate(run, tmp_path / "b.npz")["loss"] == pipelines.evaluate(run, places)["loss"]
+
+
+def test_one_logit_is_exported_as_two(tmp_path):
+    runtime, data = pytest.importorskip("onnxruntime"), parts(X, X[:, 0, 0, 0] // 128)
+    run = train(model=dense(1), loss=fn.sigmoid_cross_entropy(), data=data, out=tmp_path / "run", **QUICK)
+    pipelines.export(run, tmp_path / "a.onnx")
+    (logits,) = runtime.InferenceSession(tmp_path / "a.onnx").run(None, {"images": FLOATS[120:]})
+    np.testing.assert_allclose(logits, np.c_[np.zeros(20), outputs(run, data)], atol=1e-5)
+
+
+def test_a_run_hands_its_loss_on_where_that_suits(tmp_path):
+    model, data = fn.chain(conv=fn.conv2d(2, 1), **dense(2).children), parts(X, FLOATS[:, 0, 0, :2])
+    first = train(model=model, loss=absolute_error(), data=data, out=tmp_path / "a", max_steps=1)
+    assert train(start=first, data=data, out=tmp_path / "b", max_steps=1).loss.kind == "l1"
+    with pytest.raises(fn.InputError, match="your own loss"):
+        train(start=first.path, data=data, out=tmp_path / "c")
+    weighted = fn.softmax_cross_entropy(class_weights=(1, 5))
+    first = train(model=model, loss=weighted, data=parts(X, X[:, 0, 0, 0] // 128), out=tmp_path / "d", max_steps=1)
+    run = train(start=first, data=parts(X, X[:, 0, 0, 0] // 86), out=tmp_path / "e", max_steps=1)
+    assert run.settings.loss == "cross_entropy"
+    options = {"start": first, "data": parts(X, FLOATS[:, 0, 0, :3]), "loss": "mse", "out": tmp_path / "f"}
+    with pytest.raises(fn.InputError, match="--freeze fc: no trained weights"):
+        train(freeze="fc", **options)
+    assert train(max_steps=1, **options).output_shape == (3,)
+
+
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
         (parts(X, FLOATS), {"model": fn.conv2d(1, 1), "loss": "mse", "mirror": True}, "would not move"),
         (parts(X, FLOATS), {"loss": "mse"}, "pass your own as model="),
         (parts(X, FLOATS[:, 0, 0]), {}, "pass one that does as loss="),
+        (parts(X, np.r_[np.zeros(50), np.nan, np.ones(89)]), {"loss": "mse"}, "train targets are NaN"),
         (parts((X, X), X[:, 0, 0, 0]), {"model": fn.add(), "shift": 1}, "several inputs"),
     ],
 )

@@ -8,7 +8,8 @@ from PIL import Image
 
 import fnnet as fn
 import pipelines
-from pipelines.runs import sources, transfer
+from pipelines.data import formats
+from pipelines.runs import seen, sources, transfer
 from pipelines.settings import tuning
 from tests.helpers import bits
 from tests.pipelines.photos import coloured_folders, photograph
@@ -42,6 +43,32 @@ def test_the_head_is_kept_only_for_the_same_classes(trained, mnist):
     assert repr(whole.model) == repr(trained.model)  # it has the run's normalising already
     renamed = pipelines.Data(*data.parts.values(), classes=tuple("abcdefghij"))
     assert transfer.start(renamed, {}, {}, trained, None).run.start.new == ("fc2",)
+
+
+def test_the_same_numbers_for_other_things_get_a_new_head(trained, mnist):
+    data = thirds(mnist.test[:200], 9 - mnist.test.labels[:200])
+    run = transfer.start(data, {}, {}, trained, None).run
+    assert run.start.new == ("fc2",)
+    assert pipelines.evaluate(run, data)["accuracy"] > 0.9
+
+
+def test_colour_is_kept_and_pictures_are_recognised_in_any_shape(tmp_path):
+    coloured_folders(tmp_path / "colour", 4, (12, 13))
+    for path in (tmp_path / "colour").glob("*/*"):
+        (folder := tmp_path / "grey" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        Image.open(path).convert("L").save(folder / f"{path.stem}.png")
+    model = fn.chain(conv=fn.conv2d(2, 3), pool=fn.global_avg_pool(), fc=fn.affine(3))
+    first = train(model=model, data=tmp_path / "grey", out=tmp_path / "a", subtract_mean=True, max_steps=1)
+    count = len(sources.data_of(first).train)
+    for name, size, shape in (("grey", None, (1, 12, 12)), ("grey", 8, (1, 8, 8)), ("colour", None, (3, 12, 12))):
+        chosen = {"split_seed": 1} | ({"image_size": size} if size else {})
+        run = transfer.start(tmp_path / name, chosen, {}, first, None).run
+        data = sources.data_of(run)
+        assert (run.input_shape, run.start.new) == (shape, ())
+        assert np.mean(run.model["normalize"].settings["mean"]) == first.model["normalize"].settings["mean"]
+        before = seen.among(formats.read(tmp_path / "grey").parts["all"].images, [first.seen])
+        now = seen.among(formats.read(tmp_path / name, shape=data.shape).parts["all"].images, [run.seen])
+        assert now[before].sum() == count
 
 
 def test_images_that_the_first_run_trained_on_are_not_scored(trained, mnist, tmp_path):
@@ -113,7 +140,7 @@ def test_a_published_network_learns_a_few_pictures(name, tmp_path):
         pipelines.pretrained(name)
     except fn.InputError as error:
         pytest.skip(str(error))
-    coloured_folders(tmp_path / "photos", 12, (32, 32))
+    coloured_folders(tmp_path / "photos", 12, (32, 33))
     whole = train(start=name, data=tmp_path / "photos", out=tmp_path / "a", epochs=3)
     assert (whole.start.new, whole.test_accuracy) == (("fc",), 1.0)
     train(start=name, data=tmp_path / "photos", out=tmp_path / "b", epochs=3, max_steps=1)
