@@ -21,6 +21,7 @@ from pipelines.files import PathLike
 from pipelines.pictures.preparing import signs_of
 from pipelines.runs import seen
 from pipelines.runs.run import Run
+from pipelines.settings.photos import are_signs
 
 UNREADABLE = 127  # no prepared picture is all of this grey, so one that is can stand in for an unreadable one
 Prepare = Callable[[Image.Image], Array]
@@ -66,7 +67,8 @@ def _labelled_sign(run: Run, image: Image.Image) -> Array:
 def load_prepared(run: Run, origin: Origin, source: PathLike | None) -> Data | None:
     """Pictures in the style of the run's images. None is for other data, and for pictures that are of another kind.
 
-    They are of another kind if most show no single sign, or if they have the run's size already, but other classes.
+    They are of another kind if most show no single sign. With other classes, they are so too if they have the run's
+    size already, or unless their names or nearly all of the pictures show that they are signs.
     """
     path = Path(source or origin.path or "").expanduser().absolute()
     plain, ready, sizes = read_both_ways(run, path, asdict(origin.reading), partial(_labelled_sign, run))
@@ -78,10 +80,14 @@ def load_prepared(run: Run, origin: Origin, source: PathLike | None) -> Data | N
         is_kept = ~are_unreadable(images)
         parts[name] = Samples(images[is_kept], None if part.labels is None else part.labels[is_kept])
         lost += list(map(str, np.flatnonzero(~is_kept) + 1 if part.ids is None else part.ids[~is_kept]))
-    if len(lost) > sum(len(part.images) for part in parts.values()):
+    kept = sum(len(part.images) for part in parts.values())
+    if len(lost) > kept:
         return None
     notes = [*ready.notes, "the pictures are prepared as fnnet predict prepares them"]
     notes += [f"left out {counted(len(lost), 'picture')} with no sign or several: {listed(lost, 5)}"] * bool(lost)
     with blame(str(path)):
         data = assemble(plain._replace(parts=parts, notes=tuple(notes)), origin._replace(path=str(path)))
-    return None if sizes == {run.input_shape[1:]} and not {*data.classes} <= {*run.classes} else data
+    if {*data.classes} <= {*run.classes}:
+        return data
+    show_signs = run.glyph_style and run.glyph_style.centre is not None and len(lost) <= kept / 9
+    return data if sizes != {run.input_shape[1:]} and (are_signs(data.classes) or show_signs) else None

@@ -165,7 +165,7 @@ def test_a_run_hands_its_loss_on_where_that_suits(tmp_path):
     run = train(start=first, data=parts(X, X[:, 0, 0, 0] // 86), out=tmp_path / "e", max_steps=1)
     assert run.settings.loss == "cross_entropy"
     options = {"start": first, "data": parts(X, FLOATS[:, 0, 0, :3]), "loss": "mse", "out": tmp_path / "f"}
-    with pytest.raises(fn.InputError, match="--freeze fc: no trained weights"):
+    with pytest.raises(fn.InputError, match="no trained weights fit fc"):
         train(freeze="fc", **options)
     assert train(max_steps=1, **options).output_shape == (3,)
 

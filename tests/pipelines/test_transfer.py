@@ -98,6 +98,15 @@ def test_photos_reach_training_as_they_reach_predict(trained, mnist, tmp_path):
     assert (run.glyph_style, "blank.png" in str(data)) == (trained.glyph_style, True)
 
 
+def test_photos_of_other_things_are_not_made_into_signs(trained, mnist, tmp_path):
+    for number in range(6):
+        (folder := tmp_path / ("cat", "dog")[number % 2]).mkdir(exist_ok=True)
+        picture = Image.fromarray(np.pad(mnist.test.images[number, 0], 2) * (number < 4))
+        picture.save(folder / f"{number}.png")
+    job = transfer.start(tmp_path, {}, {}, trained, None)
+    assert (job.run.start.is_prepared, sum(map(len, job.data.parts.values()))) == (False, 6)
+
+
 def test_a_model_of_your_own_gets_a_new_head_or_lends_its_layers(mnist, tmp_path):
     digits, body = mnist.test[:200], {"conv": fn.conv2d(4, 7, stride=7), "norm": fn.batch_norm()}
     model = fn.chain(**body, flat=fn.flatten(), fc=fn.affine(10))
