@@ -121,13 +121,14 @@ def saliency(
     labels = scores.argmax(axis=1) if label is None else np.full(len(out), [*known].index(label))
     slopes = fn.saliency(subject.model, subject.params, x, 0 if has_one_logit else labels)
     images, slope = next(pair for pair in zip(arrays(x), arrays(slopes), strict=True) if pair[0].ndim == 4)
+    require(np.isfinite(slope).all(), "the model's gradients are NaN or infinite")
     slope = slope * (2 * labels - 1).reshape(-1, 1, 1, 1) if has_one_logit else slope
-    maps, colours, meaning = _as_maps(np.nan_to_num(slope))
+    maps, colours, meaning = _as_maps(slope)
     captions = [f"{'said' if label is None else 'for'} {short(names[number], 14)}" for number in labels]
     sheet.title(meaning)
     for rows in (slice(first, first + COLUMNS) for first in range(0, len(maps), COLUMNS)):
         sheet.tiles(pictures(images[rows], images), COLUMNS, captions=captions[rows])
-        sheet.tiles(maps[rows], COLUMNS, colours, label="relative slope")
+        sheet.tiles(maps[rows], COLUMNS, colours, label="relative\nslope")
     return sheet.finished()
 
 

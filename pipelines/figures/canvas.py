@@ -13,7 +13,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.colors import Normalize
 from matplotlib.patches import Patch, Rectangle
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 import fnnet as fn
 from fnnet.core.shapes import Array
@@ -72,6 +72,10 @@ def scale(values: Array) -> ScalarMappable:
     return ScalarMappable(Normalize(0, high or 1), "viridis")
 
 
+def _two_digits(value: float, _: Any) -> str:
+    return format(float(f"{value:.2g}"), "g")
+
+
 class Sheet:
     """Rows of small pictures, laid out from the top down. All lengths are in inches."""
 
@@ -116,11 +120,15 @@ class Sheet:
         if colours:
             right = MARGIN + min(columns, len(tiles)) * pitch
             self._bar(colours, right, start, min(2.0, max(0.4, (rows - 1) * step + height)), label)
+        if not np.isfinite(tiles).all():
+            self.title("The blank values above are NaN or infinite.")
         self.top += MARGIN / 2
 
     def _bar(self, colours: ScalarMappable, left: float, top: float, length: float, label: str) -> None:
         place = self.axes.inset_axes((left + 0.05, top, 0.1, length), transform=self.axes.transData)
-        bar = Colorbar(place, colours, ticks=MaxNLocator(2 if length < 1 else 4, steps=[1, 2, 5]), format="{x:g}")
+        ends: Any = colours.get_clim()
+        ticks = sorted({*ends, 0}) if length < 1 else MaxNLocator(4, steps=[1, 2, 5])
+        bar = Colorbar(place, colours, ticks=ticks, format=FuncFormatter(_two_digits))
         bar.set_label(label, size=8)
         place.tick_params(labelsize=8)
         self.top = max(self.top, top + length)

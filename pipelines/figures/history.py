@@ -95,7 +95,8 @@ def _scaled(axes: Axes, title: str, time: str, log: bool | None) -> None:
         axes.yaxis.set_minor_formatter(NullFormatter())
     else:
         axes.set_ylim(values.min(initial=0) * 1.05, values.max(initial=0) * 1.05 or 1)
-    axes.set(title=title + " (log scale)" * is_log, xlabel=time)
+    note = " (log scale)" if positive.size == values.size else " (log scale, with no place for 0)"
+    axes.set(title=title + note * is_log, xlabel=time)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     axes.grid(axis="y", color="0.92")
 

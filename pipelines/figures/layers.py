@@ -13,7 +13,7 @@ from fnnet.core.walk import Layer, run_layer
 from fnnet.trees import Tree, leaves
 from pipelines.data.load import size
 from pipelines.data.names import listed
-from pipelines.figures.canvas import Figure, Sheet, drawing, extremes, pictures, scale, short
+from pipelines.figures.canvas import Figure, Sheet, drawing, pictures, scale, short
 from pipelines.figures.subject import Images, Subject, Trained, first_images, subject_of
 from pipelines.terms import in_callers_terms
 
@@ -45,6 +45,7 @@ def filters(run: Trained, layer: str | None = None) -> Figure:
     known = listed(dict.fromkeys(path.rpartition(".")[0] for path in every), 30)
     require(paths, f"there is no layer {layer} with weights; there are {known}" if every else "it has no weights")
     weight, is_first, name = every[paths[0]], paths[0] == next(iter(every)), paths[0].rpartition(".")[0]
+    require(np.isfinite(weight).all(), f"{paths[0]} holds values that are NaN or infinite")
     title, sheet = f"{short(paths[0], 60)}, {size(weight.shape)}", Sheet()
     kind = subject.model[name].kind if name in subject.model else subject.model.kind
     kernels = weight.swapaxes(0, 1) if kind == "conv_transpose2d" else weight
@@ -58,7 +59,7 @@ def filters(run: Trained, layer: str | None = None) -> Figure:
         sheet.tiles(matrix[None], 1, scale(matrix), label="weight", height=min(4, 1 + len(matrix) / 40))
     elif kernels.shape[1] == 3 and is_first:
         shown = kernels[:MOST_FILTERS]
-        largest = np.reshape([max(np.abs(extremes(kernel))) or 1 for kernel in shown], (-1, 1, 1, 1))
+        largest = np.abs(shown).max(axis=(1, 2, 3), keepdims=True).clip(1e-30)
         sheet.title(f"{title}: {_some(MOST_FILTERS, len(kernels), 'filters')}, each scaled to its largest weight")
         sheet.tiles(pictures(0.5 + 0.5 * shown / largest), COLUMNS)
         sheet.legend(PRIMARIES)
@@ -103,7 +104,7 @@ def feature_maps(run: Trained, data: Images = None, layers: str | Sequence[str] 
     rows = [(name, array[0]) for name in names or outputs for array in arrays(outputs[name])]
     for name, out in rows:
         title = f"{short(name or subject.model.kind, 80)}, {size(out.shape)}"
-        if out.ndim == 3 and out[0].size > 1:
+        if _are_maps(out):
             sheet.title(title + f": the first {COLUMNS} channels" * (len(out) > COLUMNS))
             sheet.tiles(out[:COLUMNS], COLUMNS, scale(out[:COLUMNS]))
         elif out.size <= COLUMNS:
@@ -118,19 +119,28 @@ def feature_maps(run: Trained, data: Images = None, layers: str | Sequence[str] 
     return sheet.finished()
 
 
+def _are_maps(out: Array) -> bool:
+    return out.ndim == 3 and out[0].size > 1
+
+
 def _stages(subject: Subject, x: Any) -> dict[str, Any]:
     """A stage begins at a layer with weights, and goes on while each layer takes the output of the one before."""
     stages: list[tuple[str, str, Any]] = []
+    has_no_weights = not weights(subject.params)  # then every layer is a stage
 
     def visit(layer: Layer, x: Any) -> Any:
         out = run_layer(layer, x)
-        if weights(layer.params) or not weights(subject.params):
+        if weights(layer.params) or has_no_weights:
             stages.append((layer.name, layer.name, out))
         elif stages and x is stages[-1][2] and getattr(out, "ndim", 0) == getattr(x, "ndim", None):
-            stages[-1] = (stages[-1][0], layer.name, out)
+            first, last, _ = stages[-1]
+            stages[-1] = (first, last if np.array_equal(out, x) else layer.name, out)
         return out
 
     fn.walk(subject.model, subject.params, visit, x)
+    maps = [stage for stage in stages[:-1] if _are_maps(arrays(stage[2])[0][0])]
+    if len(maps) >= MOST_STAGES:  # in a deep model, these show more than its gates and dense layers
+        stages = [*maps, stages[-1]]
     spread = np.unique(np.linspace(0, len(stages) - 1, MOST_STAGES).round().astype(int))
     return {_span(first, last): out for first, last, out in (stages[index] for index in spread)}
 

@@ -1,7 +1,7 @@
 """The report of a run."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,7 @@ def _figures(run: Run, test: fn.Dataset, answers: Answers | None) -> Iterator[Ti
         yield "filters", "The first layer's filters", figures.filters(run)
     yield "feature_maps", "One image's feature maps", figures.feature_maps(run, test)
     # Training needs no gradient by the image, so an op of the user's own may not give one.
-    with suppress(Exception) if custom_kinds(describe(run.model)) else nullcontext():
+    with suppress(Exception if custom_kinds(describe(run.model)) else fn.InputError):
         if answers:
             yield "saliency", "Which pixels matter", figures.saliency(run, varied(test, EXAMPLES))
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-import fnnet as fn
+from fnnet.core.contract import is_statistic
 from fnnet.display import Table
 from fnnet.metrics import Epoch
+from fnnet.trees import leaves
 from pipelines.data.load import size
 from pipelines.data.names import listed
 from pipelines.inference.measures import FORMS
@@ -17,7 +18,8 @@ COLUMNS = {"train_loss": ".4f", "train_error": ".2%", "validation_loss": ".4f", 
 
 def overview(run: Run) -> Shown:
     """What `print(run)` and a notebook show."""
-    settings, parameters = run.settings, sum(row.parameters for row in fn.summarize(run.model, run.input_shape))
+    settings, params = run.settings, leaves(run.params)
+    parameters = sum(value.size for path, value in params.items() if not is_statistic(path))
     state = "stopped early" if run.stopped_early else "finished" if run.finished else "not finished"
     scores = {**run.test_scores, "accuracy": run.test_accuracy}
     test = ", ".join(form.format(scores[name]) for name, form in FORMS.items() if scores.get(name) is not None)

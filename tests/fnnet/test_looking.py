@@ -62,9 +62,9 @@ def _fields(op):
 
 
 def test_users_ops_and_combinators_print_and_their_text_stays_text():
-    own = fn.Op(*fn.relu().definition[:2], kind="<i>", settings={"mask": np.zeros((40, 40)), "table": {1: "<u>"}})
+    own = fn.Op(*fn.relu().definition[:2], kind="<i>", settings={"mask": np.zeros((40, 40)), "table": {"a": "<u>"}})
     model = fn.combinator(max, max, {"<b>": own}, "gate")
-    assert repr(model) == "gate(\n    <b>=<i>(mask=float64 (40, 40), table=FrozenDict({1: '<u>'})),\n)"
+    assert repr(model) == "gate(\n    <b>=<i>(mask=float64 (40, 40), table=FrozenDict({'a': '<u>'})),\n)"
     html = model._repr_html_() + fn.freeze({"<s>": X})._repr_html_()
     assert all(f"&lt;{tag}&gt;" in html and f"<{tag}>" not in html for tag in "bius")
     assert model["<b>"] is model[0] is own

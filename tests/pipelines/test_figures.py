@@ -1,5 +1,7 @@
 """Figures and tables of any model or run show its own numbers, and users' text stays text."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -79,6 +81,14 @@ def test_filters_and_feature_maps_are_the_models_own():
     assert np.array_equal(shown(maps)[1:5], [*outputs["act"][0], *outputs["block.body"][0]])
     assert len(maps.axes[0].child_axes) == 3  # a colour bar for each row
     assert np.array_equal(shown(figures.feature_maps(PAIR, X, "conv"))[1:], outputs["conv"][0])
+
+
+def test_values_that_are_not_finite_are_never_shown_as_numbers():
+    broken = MODEL, fn.trees.map_leaves(lambda array: array * np.nan, PAIR[1])
+    assert "The blank values above are NaN or infinite." in texts(figures.feature_maps(broken, X, "conv"))
+    for draw in (figures.filters, partial(figures.saliency, data=X), partial(figures.confusion, data=DATA)):
+        with pytest.raises(fn.InputError, match="NaN or infinite"):
+            draw(broken)
 
 
 def test_confusion_and_mistakes_are_the_models_own():

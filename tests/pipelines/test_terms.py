@@ -3,6 +3,7 @@
 import ast
 import pickle
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -66,10 +67,21 @@ def test_a_training_cell_can_be_run_twice(small, tmp_path, command):
     with pytest.raises(fn.InputError, match="needs out="):
         pipelines.train(resume=True)
 
+
+@pytest.mark.slow
+def test_a_cell_that_starts_from_trained_weights_can_be_run_twice(small, tmp_path):
+    first = pipelines.train(data=small, model="mlp", max_steps=1, report=False, quiet=True, out=tmp_path / "a")
     tuning = {"data": small, "report": False, "quiet": True, "out": tmp_path / "b", "max_steps": 1, "resume": True}
     assert [pipelines.train(**tuning, start=first).steps for _ in range(2)] == [1, 2]
     with pytest.raises(fn.InputError, match="drop start="):
         pipelines.train(**tuning, start=tmp_path / "b")
+
+
+def test_a_stopped_script_is_told_how_to_go_on(small, tmp_path):
+    cell = {"data": small, "model": "mlp", "report": False, "quiet": True, "out": tmp_path}
+    with pytest.raises(KeyboardInterrupt, match="step 1; go on with: out=.* and resume=True"):
+        pipelines.train(**cell, callback=lambda _: signal.raise_signal(signal.SIGINT))
+    assert pipelines.train(**cell, resume=True, max_steps=1).steps == 2
 
 
 def test_settings_speak_of_keywords_and_public_functions_pickle():
