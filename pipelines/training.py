@@ -126,12 +126,13 @@ def _advance(
         try:
             for progress in stream:
                 run = run.after(progress)
-                if signals or run.steps % saves == 0 or run.steps == last or run.finished:
+                stops = bool(signals)  # one that comes later in this step waits for the next, which is then saved
+                if stops or run.steps % saves == 0 or run.steps == last or run.finished:
                     _refuse_not_finite(run)
                     save(run)
                 if callback:
                     callback(progress)
-                if signals:
+                if stops:
                     break
         except fn.DivergedError as error:
             raise fn.DivergedError(f"{error}; {advice.on_divergence(run)}") from None

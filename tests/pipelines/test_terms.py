@@ -78,10 +78,10 @@ def test_a_cell_that_starts_from_trained_weights_can_be_run_twice(small, tmp_pat
 
 
 def test_a_stopped_script_is_told_how_to_go_on(small, tmp_path):
-    cell = {"data": small, "model": "mlp", "report": False, "quiet": True, "out": tmp_path}
-    with pytest.raises(KeyboardInterrupt, match="step 1; go on with: out=.* and resume=True"):
-        pipelines.train(**cell, callback=lambda _: signal.raise_signal(signal.SIGINT))
-    assert pipelines.train(**cell, resume=True, max_steps=1).steps == 2
+    cell = {"data": small, "model": "mlp", "report": False, "quiet": True, "out": tmp_path, "batch_size": 10}
+    with pytest.raises(KeyboardInterrupt, match=r"step 4; go on with: out=.* and resume=True"):
+        pipelines.train(**cell, callback=lambda p: p.state.step == 3 and signal.raise_signal(signal.SIGINT))
+    assert pipelines.train(**cell, resume=True, max_steps=1).steps == 5
 
 
 def test_settings_speak_of_keywords_and_public_functions_pickle():
