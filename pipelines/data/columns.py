@@ -1,19 +1,20 @@
 """What the columns of any table mean: which holds the labels, the ids, or the part that each row belongs to."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from fnnet import InputError
 from fnnet.core.shapes import Array
 from pipelines.data.account import Account
-from pipelines.data.names import listed, part_of, subject, words
+from pipelines.data.names import listed, part_of, parts_among, subject, words
 
 LABELS = {"label", "labels", "class", "target", "y", "digit", "category", "character"}
-IDS = {"id", "imageid", "imgid", "rowid", "sampleid", "filename", "file", "path", "filepath", "index"}
+IDS = {"id", "imageid", "imgid", "rowid", "sampleid", "filename", "file", "path", "filepath", "index", "key", "nr"}
 ROW_NUMBERS = {"", "unnamed0", "indexlevel0"}
 SPLITS = {"split", "subset", "partition", "usage"}
+MAY_BE_SPLITS = {"set", "dataset", "datasplit", "part", "phase", "stage"}
 ASIDES = {"fold", "kfold", "width", "height", "remark", "remarks", "comment", "comments", "notes"}  # never labels
 MISSING = {"NA", "N/A", "n/a", "#N/A", "nan", "NaN", "null", "NULL"}  # how programs write an empty cell
 TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -52,30 +53,41 @@ def label_among(header: Sequence[str], others: Sequence[int], account: Account) 
     return found[0] if found else None
 
 
+def note_unused(header: Sequence[str], unused: Iterable[int], account: Account) -> None:
+    """Names the columns that are left out. Row numbers need no mention."""
+    if names := [header[at] for at in unused if plain(header[at]) not in ROW_NUMBERS]:
+        account.note(f"left out these columns: {listed(names)}")
+
+
 def id_among(header: Sequence[str]) -> int | None:
     """The column of ids."""
     found = [index for index, name in enumerate(header) if plain(name) in IDS]
     return min(found, key=lambda index: not plain(header[index]).endswith("id"), default=None)
 
 
-def names_parts(name: str, cells: Iterable[object]) -> bool:
+def _names_parts(name: str, cells: Iterable[object]) -> bool:
     """Whether a column says which part each row is in: by its name, or by its first cells."""
     values = {str(cell).strip().lower() for cell in cells}
     if plain(name) in LABELS | IDS or not values:
         return False
     is_short = len(words(name)) <= 2 or subject(name) == "is"  # as is_valid or is_training_image
     is_yes_or_no = part_of(name) != "all" and is_short and values <= TRUTH.keys()
-    return (
-        plain(name) in SPLITS
-        or is_yes_or_no
-        or all(part_of(v) != "all" and not re.search(r"[/\\.\d]", v) for v in values)
-    )
+    parts = {"all" if re.search(r"[/\\.\d]", value) else part for value, part in parts_among(values).items()}
+    has_some = len(parts - {"all"}) > (0 if plain(name) in MAY_BE_SPLITS else 1)
+    return plain(name) in SPLITS or is_yes_or_no or has_some or "all" not in parts
+
+
+def part_among(header: Sequence[str], cells: Mapping[int, Iterable[object]], account: Account) -> int | None:
+    """The column that says which part each row is in. `cells` has those of each column that could."""
+    wanted = account.reading.label_column or ""
+    others = (at for at in cells if not (wanted and plain(wanted) in (plain(header[at]), str(at + 1))))
+    return next((at for at in others if _names_parts(header[at], cells[at])), None)
 
 
 def parts_in(name: str, cells: Iterable[object], account: Account) -> list[str]:
     """The part of each row."""
     texts = [str(cell).strip('" ') for cell in cells]
-    parts = {text: part_of(text) for text in set(texts)}
+    parts = parts_among(set(texts))
     if (own := part_of(name)) != "all" and all(text.lower() in TRUTH for text in parts):
         parts = {text: own if TRUTH[text.lower()] else "test" if own == "train" else "train" for text in parts}
     if not account.is_strict:

@@ -8,15 +8,16 @@ from toolz import groupby, valmap
 
 from fnnet.core.checks import require
 from pipelines.data.account import Account, is_real_share, some
-from pipelines.data.names import FILLERS, PARTS, counted, listed, loosely, part_of, subject, words
+from pipelines.data.names import FILLERS, HELD_OUT, PARTS, counted, listed, loosely, part_of, parts_among, subject
 from pipelines.data.sources import Entry, Route
 
 Folders = dict[Route, Route]  # from each folder that holds pictures to the steps of its route that still matter
 OUTSIDE = "outside"  # the part of a folder that stands beside the parts
-NO_CLASSES = {
-    "test", "testing", "val", "validation", "pred", "predict", "to predict", "predictions",
-    "unlabeled", "unlabelled", "unsorted", "unclassified",
+NO_CLASSES = HELD_OUT | {
+    "pred", "predict", "to-predict", "prediction", "predictions", "inference", "to-classify",
+    "unlabeled", "unlabelled", "unsorted", "unclassified", "unseen",
 }  # fmt: skip
+CONTAINERS = FILLERS - {"x", "y"}  # words for a folder that say nothing of what is in it
 
 
 class Item(NamedTuple):
@@ -30,16 +31,16 @@ class Item(NamedTuple):
 def sorted_out(files: list[Entry], account: Account) -> list[Item]:
     """Each picture with its part, and with its class if it lies in a class folder."""
     counts = Counter(file.route[:-1] for file in files)
-    parts = _parts(_unwrapped({folder: folder for folder in counts}), account)
+    parts = _parts(_with_usual_names(_unwrapped({folder: folder for folder in counts}), account), account)
     main = next(part for part in ("train", "all", "validation", "test") if part in parts)
     parts = valmap(_unwrapped, {main: parts[main]}) | {part: own for part, own in parts.items() if part != main}
     level = _level(parts[main], counts, account)
     labels = _names_at(parts[main], level)
     classes = {loosely(name) for name in labels.values() if name}
-    if len(classes) == 1 and (main != "all" or classes <= PARTS.keys() | FILLERS - {"x", "y"}):  # as in train/images
+    if len(classes) == 1 and (main != "all" or classes <= PARTS.keys() | CONTAINERS):  # as in train/images
         labels, classes = {}, set()
     if len(classes) > 1 and not (account.reading.label_level or account.reading.label_column):
-        _doubt_classes(parts[main], account)
+        _doubt_classes(parts[main], main != "all", account)
     for part in parts.keys() - {main, OUTSIDE}:
         labels |= _matched(parts[part], classes, level) if account.is_strict else _names_at(parts[part], 0)
     part_by_folder = {folder: part for part, own in parts.items() for folder in own}
@@ -51,6 +52,15 @@ def _unwrapped(folders: Folders) -> Folders:
     while len({steps[0] for steps in folders.values() if steps}) == 1 and max(map(len, folders.values())) > 1:
         folders = {folder: steps[1:] for folder, steps in folders.items()}
     return folders
+
+
+def _with_usual_names(folders: Folders, account: Account) -> Folders:
+    """An outermost folder like `holdout` gets the name of the part that it stands for."""
+    parts = parts_among({steps[0] for steps in folders.values() if steps}) if account.is_strict else {}
+    renamed = {name: part for name, part in sorted(parts.items()) if part != part_of(name)}
+    for name, part in renamed.items():
+        account.note(f"the folder {name} is the {part} part")
+    return {folder: (*(renamed.get(step, step) for step in steps[:1]), *steps[1:]) for folder, steps in folders.items()}
 
 
 def _names_at(folders: Folders, level: int) -> dict[Route, str | None]:
@@ -66,6 +76,7 @@ def _parts(folders: Folders, account: Account) -> dict[str, Folders]:
     names = _names_at(folders, level)
     for_training = {name for name in names.values() if name and part_of(name) == "train"}
     has_class_in_name = len(for_training) > 1 and level == levels[-1] == 0  # as in cat_train and dog_train
+    has_class_in_name &= CONTAINERS.isdisjoint(_without_part(name).lower() for name in for_training)
     rests = Counter(_without_part(name) for name in set(names.values()) if name)
     parts: dict[str, Folders] = {}
     for folder, steps in folders.items():
@@ -94,12 +105,14 @@ def _held_apart(folders: Folders) -> dict[str, Folders]:
     return parts if all(len(own & tops.get("all", set())) > 1 for own in tops.values()) else {"all": folders}
 
 
-def _doubt_classes(folders: Folders, account: Account) -> None:
+def _doubt_classes(folders: Folders, in_part: bool, account: Account) -> None:
     """Stops at a folder beside the classes that holds them again, or whose name says that it is no class."""
     classes = groupby(0, filter(None, folders.values()))
     for name, own in classes.items():
         again = sorted({step for steps in own for step in steps[1:] if step in classes} - {name})
-        if len(again) > 1 or " ".join(word for word in words(name) if word not in FILLERS) in NO_CLASSES:
+        is_part = part_of(name) != "all" and not subject(name)
+        may_be_class = name.lower() in ("valid", "dev") or (name.lower() == "train" and (in_part or len(classes) > 2))
+        if len(again) > 1 or subject(name) in NO_CLASSES or (is_part and not may_be_class):
             why = f"holds the classes again ({listed(again)})" if len(again) > 1 else "is not named like a class"
             account.doubt(
                 f'the folder {name} {why}; leave it out with --skip "{name}", or pass --label-level 1 if it is a class'
@@ -141,7 +154,7 @@ def _level(folders: Folders, counts: Counter[Route], account: Account) -> int:
         if len(repeated) > 1 and 2 * pictures > sum(counts[folder] for folder in folders):
             account.doubt(
                 f"two levels of folders could name the classes; pass --label-level 1 for {shown(0)}, "
-                f"or --label-level {level + 1} for {shown(level)}"
+                f"or --label-level {level + 1} for {shown(level)}. A part's folder needs train or test in its name"
             )
         if len(inner) > 1:
             account.note(f"inner folders are no classes; --label-level {level + 1} takes {shown(level)}")
@@ -171,8 +184,8 @@ def without_strays(items: list[Item], account: Account) -> list[Item]:
         }
         pattern = ",".join(sorted("/".join(top) for top in tops)) if len(tops) < 6 else "unlabelled"
         account.doubt(
-            f"{counted(len(outside), 'picture')} are in none of the parts ({some(outside)}); "
-            f'move them, or leave them out with --skip "{pattern}". If "train" is a class, pass --label-level 1'
+            f"{counted(len(outside), 'picture')} are in none of the parts ({some(outside)}); put them under train, "
+            f'val or test, or leave them out with --skip "{pattern}". If "train" is a class, pass --label-level 1'
         )
     account.leave_out(outside, "in no part")
     by_part = groupby(lambda item: item.part, (item for item in items if item.part != OUTSIDE))

@@ -34,8 +34,6 @@ from pipelines.data.sources import (
 )
 from pipelines.files import PathLike
 
-__all__ = ["Contents", "format_of", "read"]
-
 TITLES = {"idx": "IDX", "csv": "CSV", "npz": "NumPy", "mat": "MATLAB", "parquet": "parquet", "cifar": "CIFAR"}
 
 
@@ -69,7 +67,14 @@ def read_source(source: str, account: Account, shape: Shape | None, prepare: Pre
         account.notes += [_summary(chosen), *chosen.notes]
         contents = _contents(chosen, account, shape, prepare)
     classes = named.SETS[source].classes if source in named.SETS else None
-    return Contents(contents.parts, classes or contents.classes, tuple(account.notes)), chosen
+    parts = valmap(_without_blank_labels, contents.parts) if account.is_strict else contents.parts
+    return Contents(parts, classes or contents.classes, tuple(account.notes)), chosen
+
+
+def _without_blank_labels(part: Samples) -> Samples:
+    """A part whose labels are all -1 has none."""
+    is_blank = part.labels is not None and set(np.unique(part.labels).astype(str)) == {"-1"}
+    return part._replace(labels=None) if is_blank else part
 
 
 def _beside(path: Path) -> list[Entry]:

@@ -89,6 +89,8 @@ def _by_name(file: Entry) -> str:
         return "archive"
     if file.route[-1].lower().startswith(("readme", "license", "licence")):
         return "document"
+    if file.suffix == ".json" and "label" in file.route[-1].lower():
+        return "table"
     return kind or format_of(file) or ("pictures" if is_picture(file) else "unknown")
 
 

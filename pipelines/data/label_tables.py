@@ -121,7 +121,7 @@ def _table(
     others = [
         at for at, name in enumerate(header) if at != key and not account.skips(name) and any(r[at] for r in rows)
     ]
-    split = next((at for at in others if columns.names_parts(header[at], (row[at] for row in rows))), None)
+    split = columns.part_among(header, {at: [row[at] for row in rows] for at in others}, account)
     parts = [part_of("/".join(file.route))] * len(rows)
     if split is not None:
         parts = columns.parts_in(header[split], (row[split] for row in rows), account)
@@ -161,6 +161,7 @@ def _labels(table: Table, classes: set[str], account: Account) -> list[str | Non
     at = known[0] if len(known) == 1 else columns.label_among(header, known or others, account) if others else None
     if at is None:
         return [None] * len(table.rows)
+    columns.note_unused(header, (other for other in others if other != at), account)
     empty = {"", *columns.MISSING}
     filled = [row for row in table.rows if row[at] not in empty]
     labels = iter(columns.labels_from([row[at] for row in filled], [f"the row {listed(row, 3)}" for row in filled]))
@@ -181,11 +182,12 @@ def _doubt_folders(items: list[Item], tables: list[Table], account: Account) -> 
             if items[index].label
         ]
         count = len({label for _, label in rows})
-        values = {at: len({row[at] for row, _ in rows}) for at in table.others}
-        agrees = any(values[at] == count == len({(row[at], label) for row, label in rows}) for at in values)
-        rivals = [table.header[at] for at in values if 2 <= values[at] <= len(rows) / 2]
+        named = [at for at in table.others if columns.plain(table.header[at]) in columns.LABELS - {"y"}]
+        values = {at: len({row[at] for row, _ in rows}) for at in named or table.others}
+        agrees = any(1 < values[at] == count == len({(row[at], label) for row, label in rows}) for at in values)
+        rivals = [table.header[at] for at in values if 2 <= values[at] <= len(rows) / (1 if named else 2)]
         rivals = [name for name in rivals if not MEASURES.fullmatch(columns.plain(name))]
-        if count > 1 and rivals and not agrees and 4 * len(rows) > len(items):
+        if rivals and not agrees and (named or 4 * len(rows) > len(items)):
             account.doubt(
                 f"its folders and {some([table.file])} give different classes; pass --label-level 1 for the folders, "
                 f"or --label-column with one of: {listed(rivals, 12)}"

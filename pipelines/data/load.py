@@ -10,7 +10,7 @@ import numpy as np
 
 from fnnet import Dataset
 from fnnet.core.checks import checked, require
-from fnnet.core.shapes import Shape, arrays, shape_of
+from fnnet.core.shapes import Array, Shape, arrays, shape_of
 from fnnet.display import Table
 from fnnet.execution.threads import parallel_map
 from pipelines.data import named, splitting
@@ -189,7 +189,9 @@ def assemble(contents: Contents, origin: Origin) -> Data:
     require(labelled, f"it has no labels, so it can be predicted, but not trained on or scored. {LABELS_ARE}{left_out}")
     mains = [name for name in ("train", "all") if name in labelled] or list(labelled) * (len(contents.parts) == 1)
     require("train" not in contents.parts or mains, "its train part has no labels")
-    require(len(mains) == 1, f"it is ambiguous which part to train on, of: {', '.join(contents.parts)}")
+    names = listed(name.replace("all", "one without a part's name") for name in contents.parts)
+    require(len(mains) == 1, f"it is ambiguous which part to train on, of: {names}; name them train, val and test")
+    doubt_placeholders(contents, account)
     labelled = {"train": labelled.pop(mains[0]), **labelled}
     classes = contents.classes or classes_of([labels for _, labels in labelled.values()], account)
     count = f"expected 2 to {MOST_CLASSES:,} classes, but it has {len(classes):,} ({listed(classes)}){left_out}"
@@ -202,14 +204,33 @@ def assemble(contents: Contents, origin: Origin) -> Data:
             "each image has a label of its own, so these seem to be ids; "
             "choose the labels with --label-column or --label-level"
         )
-    drawn = _drawn(parts, origin, account)
+    drawn = _drawn(parts, classes, origin, account)
     for name, part in drawn.items():
         _check_classes(name, part, drawn["train"], classes, account, is_own=name in parts)
     shown = tuple(map(printable, classes)) if account.is_strict else classes
     return Data(drawn["train"], drawn["validation"], drawn["test"], shown, origin, tuple(account.notes))
 
 
-def _drawn(parts: dict[str, Dataset], origin: Origin, account: Account) -> dict[str, Dataset]:
+def doubt_placeholders(contents: Contents, account: Account) -> None:
+    """The test part of a competition often has one made-up label for all its images."""
+    for name, (_, labels, _) in contents.parts.items() if len(contents.parts) > 1 else ():
+        if name in ("validation", "test") and labels is not None and len(labels) >= 20 and (labels == labels[0]).all():
+            account.doubt(
+                f"all {len(labels):,} {name} images have the label {labels[0]}, which seems to be a placeholder; leave "
+                "their labels' file or folder out with --skip. To score them anyway, give it alone to fnnet evaluate"
+            )
+
+
+def _doubt_copied_class(groups: Array, labels: Array, classes: tuple[str, ...], account: Account) -> None:
+    """A folder like `all` or `cat - Copy` is no class. `groups` has the same number for copies of an image."""
+    is_mixed = np.isin(groups, groups[labels != labels[groups]])
+    counts = np.bincount(labels)
+    if len(copied := np.flatnonzero((np.bincount(labels, is_mixed) > 0.9 * counts) & (counts >= 10))):
+        names = listed(classes[label] for label in sorted(copied, key=lambda label: -counts[label]))
+        account.doubt(f"the images of {names} are also in other classes; leave the copies out with --skip")
+
+
+def _drawn(parts: dict[str, Dataset], classes: tuple[str, ...], origin: Origin, account: Account) -> dict[str, Dataset]:
     """All three parts. The missing ones come out of the training part."""
     parts, train = dict(parts), parts["train"]
     missing = {name: share for name, share in (("test", 7), ("validation", 6)) if name not in parts}
@@ -221,6 +242,7 @@ def _drawn(parts: dict[str, Dataset], origin: Origin, account: Account) -> dict[
             groups = rows
             account.note("its images are all copies of one or two, so the parts share them and a score means nothing")
         elif copies:
+            _doubt_copied_class(groups, train.labels, classes, account)
             account.note(f"{copies:,} of the images are copies of others, and stay in one part with them")
     for number, (name, share) in enumerate(missing.items()):
         is_held = splitting.held_out(groups[rows], share, origin.seed, name, len(missing) - number)
@@ -236,8 +258,6 @@ def _check_classes(
     name: str, part: Dataset, train: Dataset, classes: tuple[str, ...], account: Account, is_own: bool
 ) -> None:
     """A class without training images cannot be learned, so it may not decide a score."""
-    if is_own and name != "train" and len(part) >= 20 and np.ptp(part.labels) == 0:
-        account.note(f"all {name} images are of class {classes[part.labels[0]]}; are these labels only placeholders?")
     unseen = part.labels[~np.isin(part.labels, train.labels)]
     if len(unseen):
         names = listed(classes[label] for label in np.unique(unseen))

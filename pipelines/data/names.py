@@ -11,6 +11,7 @@ PARTS = {
     "val": "validation", "valid": "validation", "validation": "validation", "dev": "validation",
     "test": "test", "testing": "test", "t10k": "test",
 }  # fmt: skip
+HELD_OUT = {"holdout", "hold-out", "heldout", "held-out", "eval", "evaluation"}  # for validation or for testing
 FILLERS = {"set", "data", "dataset", "split", "image", "images", "img", "imgs", "label", "labels", "features", "x", "y"}
 JOINED = {part + filler: [part, filler] for part in PARTS for filler in FILLERS}  # as in "trainset"
 
@@ -31,10 +32,21 @@ def subject(name: str) -> str:
     return "-".join(word for word in words(name) if word not in PARTS and word not in FILLERS)
 
 
+def parts_among(names: Iterable[str]) -> dict[str, str]:
+    """The part of each name. Beside the others, "trainval" is for training, and "holdout" for what is still missing."""
+    parts = {name: part_of(name) for name in names}
+    if "test" in parts.values() and "train" not in parts.values():
+        parts |= {name: "train" for name in parts if "".join(words(name)[-2:]).endswith("trainval")}
+    missing = [part for part in ("test", "validation") if part not in parts.values()]
+    if "train" in parts.values() and missing:
+        parts |= {name: missing[0] for name, part in parts.items() if part == "all" and subject(name) in HELD_OUT}
+    return parts
+
+
 def loosely(name: str) -> str:
-    """The same text for names that differ only in case, Unicode form, outer spaces, leading zeros or a full stop."""
+    """The same text for names that differ only in case, Unicode form, spacing, leading zeros or a full stop."""
     name = unicodedata.normalize("NFKC" if len(name) > 1 else "NFC", printable(name)).strip().casefold()
-    name = name.rstrip(".") or name
+    name = re.sub(r"(?<=[^\W\d])[-_ ]+(?=[^\W\d])", " ", name.rstrip(".") or name)
     return (name.lstrip("0") or "0") if name.isdigit() else name
 
 

@@ -17,15 +17,16 @@ from pipelines.data.table_layout import SAMPLE, separator_of
 
 
 def cells(entry: Entry) -> list[list[str]]:
-    """The rows that are not empty. JSON lines get their keys as a header."""
+    """The rows that are not empty. JSON records get their keys as a header."""
     within_limit(unpacked_size(entry))
     with entry.open() as stream:
         lines = [text for _, text in lines_of(stream) if not text.lower().startswith("sep=")]
         if entry.suffix == ".jsonl":
-            records = [row for row in map(json.loads, lines) if isinstance(row, dict)]
-            keys = list(dict.fromkeys(key for row in records for key in row))
-            values = (["" if row.get(key) is None else str(row[key]) for key in keys] for row in records)
-            return [keys, *values] if records else []
+            return _from_records(list(map(json.loads, lines)))
+        if entry.suffix == ".json":
+            stored = json.loads("".join(lines))
+            is_mapping = isinstance(stored, dict)
+            return _from_records([{"file": k, "label": v} for k, v in stored.items()] if is_mapping else stored)
         is_one_column = entry.suffix == ".csv" and len((lines or [""])[0].split()) == 1
         if not (separator := separator_of(lines[:SAMPLE], 1) or "," * is_one_column):
             return [line.split() for line in lines]
@@ -34,6 +35,13 @@ def cells(entry: Entry) -> list[list[str]]:
             return [row for own in rows if any(row := [cell.strip() for cell in own])]
         except csv.Error as error:
             raise InputError(f"it is not a CSV file ({error})") from None
+
+
+def _from_records(stored: object) -> list[list[str]]:
+    records = [row for row in stored if isinstance(row, dict)] if isinstance(stored, list) else []
+    keys = list(dict.fromkeys(key for row in records for key in row))
+    values = (["" if row.get(key) is None else str(row[key]) for key in keys] for row in records)
+    return [keys, *values] if records else []
 
 
 def labels_in(entry: Entry, samples: Samples, account: Account) -> Array:

@@ -27,6 +27,7 @@ ROLES = {
     "images": {"x", "image", "images", "img", "imgs", "data", "inputs", "features", "pixels", "fea"},
     "parts": columns.SPLITS,
 }
+SELECTIONS = {"is", "idx", "ind", "inds", "index", "indices", "mask"}  # as in is_train or test_idx
 MATLAB_BYTES = {"double": 8, "single": 4, "logical": 1, "char": 4} | {
     f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
@@ -100,7 +101,8 @@ def _array(stream: Any) -> Array:
         raise InputError("its header promises more data than the file holds") from None
     except ValueError as error:
         is_pickle = "allow_pickle" in str(error)
-        raise InputError("it holds pickled objects, which are never loaded" if is_pickle else str(error)) from None
+        pickled = "it holds pickled objects, which are never loaded; save text with labels.astype(str)"
+        raise InputError(pickled if is_pickle else str(error)) from None
 
 
 def _with_roles(entry: Entry, stored: list[str], account: Account) -> dict[str, str]:
@@ -111,6 +113,12 @@ def _with_roles(entry: Entry, stored: list[str], account: Account) -> dict[str, 
     require(used, f"it is ambiguous which of its arrays ({listed(stored, 12)}) to use; name them x and y")
     if unused := [name for name in stored if name not in used]:
         account.note(f"left out these arrays of {entry.route[-1]}: {listed(unused)}")
+    splits = [name for name in unused if part_of(name) != "all" and SELECTIONS.intersection(words(name))]
+    if splits and all(part_of(name) == "all" for name in used.values()) and not all(map(account.skips, splits)):
+        account.doubt(
+            f"{listed(splits)} may say which part each image is in; save an array named split that holds the words "
+            f'train, val and test, or pass --skip "{",".join(splits)}"'
+        )
     return used
 
 
@@ -141,6 +149,8 @@ def _from_matlab(entry: Entry, account: Account) -> Iterator[tuple[str, Array]]:
         plain = [name for name, kind in kinds.items() if kind in MATLAB_BYTES]
         require(plain, f"it holds only structs, cells or sparse arrays. Open it with scipy.io.loadmat, and {AS_NPZ}")
         used = _with_roles(entry, list(kinds), account)
+        if nested := [name for name in used if name not in plain]:
+            account.note(f"left out these structs, cells or sparse arrays of {entry.route[-1]}: {listed(nested)}")
         used = {name: telling for name, telling in used.items() if name in plain}
         arrays = _matlab("loadmat", stream, variable_names=list(used))
         for name, telling in used.items():

@@ -12,14 +12,14 @@ from fnnet.core.checks import require
 from fnnet.core.shapes import Array
 from pipelines.data import columns, picture_sets, table, table_layout
 from pipelines.data.account import Account
-from pipelines.data.arrays import Contents, Samples, arranged, divided, joined
+from pipelines.data.arrays import Contents, arranged, divided, joined
 from pipelines.data.plan import Plan
 from pipelines.data.sources import MOST_FILES, Entry, within_limit
 from pipelines.extras import need
 
 
 def read(plan: Plan, account: Account, decode: picture_sets.Decode) -> Contents:
-    """The shards of a part are joined. A part whose labels are all -1 or empty has none."""
+    """The shards of a part are joined. Empty labels become -1."""
     arrow, parquet = need("pyarrow", "parquet"), need("pyarrow.parquet", "parquet")
     pictures: list[Entry] = []
     pieces, parts, classes, size = [], [], None, 0
@@ -46,7 +46,7 @@ def read(plan: Plan, account: Account, decode: picture_sets.Decode) -> Contents:
             pieces.append((images, np.full(len(rows), -1) if labels is None else labels, ids))
     whole = joined([arranged(*piece, account.reading.row_shape) for piece in pieces])
     found = divided(whole._replace(images=decode(pictures)) if pictures else whole, parts, "all")
-    return Contents({part: _without_blank_labels(own) for part, own in found.items()}, classes)
+    return Contents(found, classes)
 
 
 def _leaves(metadata: Any) -> list[str]:
@@ -135,8 +135,3 @@ def _class_names(rows: Any, roles: list[str]) -> tuple[str, ...] | None:
         return tuple(map(str, features[rows.column_names[roles.index("label")]]["names"]))
     except (KeyError, TypeError, ValueError):
         return None
-
-
-def _without_blank_labels(part: Samples) -> Samples:
-    is_blank = part.labels is not None and set(np.unique(part.labels).astype(str)) == {"-1"}
-    return part._replace(labels=None) if is_blank else part

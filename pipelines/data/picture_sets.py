@@ -10,7 +10,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -18,26 +18,20 @@ from tqdm import tqdm
 
 from fnnet import InputError
 from fnnet.core.checks import require
-from fnnet.core.shapes import Array, Pair, Shape
+from fnnet.core.shapes import Array, Shape
 from fnnet.execution.threads import parallel_map
 from pipelines.data import pictures, pixels
 from pipelines.data.account import Account, some
+from pipelines.data.arrays import Prepare
 from pipelines.data.names import counted, listed
+from pipelines.data.pictures import Header
 from pipelines.data.sources import Entry, blame, within_limit
 
 T = TypeVar("T")
-Prepare = Callable[[Image.Image], Array]
 Decode = Callable[[Sequence[Entry]], Array]
 LARGEST_SIDE = 256  # of a data set's images, unless the user asks for more
 PREPARED_SIDE = 1536  # `prepare` gets a large JPEG at a smaller size, but not below this
 SMALL_FILE = 1 << 16
-
-
-class Header(NamedTuple):
-    """The upright (height, width), and Pillow's mode."""
-
-    size: Pair
-    mode: str
 
 
 def decode(
@@ -49,14 +43,18 @@ def decode(
         with blame(file.label):
             pictures.allow_heic()
     side = account.reading.image_size
+
+    def form(headers: list[Header]) -> tuple[Shape, bool]:
+        return shape or _common_shape(headers, side), any(map(pictures.is_deep, headers))
+
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         headers = _headers(files[:: len(files) // 50 + 1])
         if not shape and len({(None if side else size, mode) for size, mode in headers}) != 1:
             headers = _headers(files) or [Header((1, 1), "L")]
         for _ in range(2):  # the second round is for a sample that misled
-            guess = shape or _common_shape(headers, side), any(map(_is_deep, headers))
+            guess = form(headers)
             images, headers = _decoded(files, *guess, account, prepare)
-            if guess == (shape or _common_shape(headers, side), any(map(_is_deep, headers))):
+            if guess == form(headers):
                 break
     if not prepare and (changed := sum(header.size != images.shape[2:] for header in headers)):
         account.note(f"scaled {counted(changed, 'picture')} to {images.shape[2]}×{images.shape[3]}, around the centre")
@@ -65,10 +63,6 @@ def decode(
     if images.dtype == np.uint8 and not prepare and 0 < (high := int(images.max())) <= 16:
         account.doubt(f"{pixels.unclear(0, high)}. Of colour pictures with 16 bits, only the upper 8 are read")
     return images
-
-
-def _is_deep(header: Header) -> bool:
-    return header.mode.startswith(("I", "F"))
 
 
 def _header_of(image: Image.Image) -> Header:

@@ -4,19 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from struct import error as StructError
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from fnnet import InputError
 from fnnet.core.checks import require
-from fnnet.core.shapes import Array, Shape
-from pipelines.data.kinds import is_picture
+from fnnet.core.shapes import Array, Pair, Shape
 from pipelines.data.pixels import Range, refuse_outside, usual_range
 from pipelines.data.sources import Entry
 from pipelines.extras import need
-
-__all__ = ["is_picture", "load", "on_paper", "read"]
 
 GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
 HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
@@ -26,6 +24,13 @@ TURNS = {
     5: Image.Transpose.TRANSPOSE, 6: Image.Transpose.ROTATE_270, 7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }  # fmt: skip
+
+
+class Header(NamedTuple):
+    """The upright (height, width), and Pillow's mode."""
+
+    size: Pair
+    mode: str
 
 
 @cache
@@ -50,7 +55,7 @@ def opened(entry: Entry) -> Iterator[Image.Image]:
             raise InputError(str(error)) from None
 
 
-def is_deep(image: Image.Image) -> bool:
+def is_deep(image: Image.Image | Header) -> bool:
     """Whether a picture has more than 8 bits a pixel."""
     return image.mode.startswith(("I", "F"))
 
@@ -119,22 +124,24 @@ def read(entry: Entry, least: int, limits: Range | None = None, is_fixed: bool =
         return in_bytes(image, limits or deep_range(low, high, stored.mode != "F") or (min(low, 0), max(high, 1)))
 
 
-def on_paper(image: Image.Image, paper: str = "white") -> Image.Image:
-    """The picture without transparency."""
-    return Image.alpha_composite(Image.new("RGBA", image.size, paper), image) if image.mode == "RGBA" else image
+def on_paper(image: Image.Image, paper: str) -> Image.Image:
+    """An RGBA picture without its transparency."""
+    return Image.alpha_composite(Image.new("RGBA", image.size, paper), image)
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    """Transparency becomes white, unless all that is drawn is white too."""
+    on_white = on_paper(image, "white")
+    is_lost = np.asarray(on_white).min() >= 250 and np.asarray(image)[..., 3].any()
+    return on_paper(image, "black") if is_lost else on_white
 
 
 def fitted(image: Image.Image, shape: Shape) -> Array:
     """(C, H, W) pixels: the picture scaled until it covers the shape, and cut to it around the centre."""
     channels, height, width = shape
     mode = "F" if image.mode == "F" else {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}[channels]
-    image = on_paper(image)
+    image = _opaque(image) if image.mode == "RGBA" else image
     image = image if image.mode == mode else image.convert(mode)
     if image.size != (width, height):
         image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
-
-
-def load(entry: Entry, shape: Shape, limits: Range | None = None) -> Array:
-    """A picture file as (C, H, W) bytes."""
-    return fitted(read(entry, 2 * max(shape), limits), shape)

@@ -58,15 +58,13 @@ def on_one_scale(parts: Sequence[Array], account: Account) -> list[Array]:
             "its pixels are signed bytes on a ground of 0, so 128-255 may have wrapped round to below 0; "
             "save them as uint8, or pass --pixel-range=-128:127 if 0 is grey"
         )
-    if low >= 0 and (1.2 < high <= 64 or high == 100):  # as scikit-learn's digits, or percentages
+    if low >= 0 and (1.2 < high <= 64 or high in (100, 127)):  # as scikit-learn's digits, or percentages
         account.doubt(unclear(low, high))
     if all(_is_plain(images, *span) for images, span in zip(parts, spans, strict=True)):
-        return [
-            scaled(images, 0, 1 if top <= 1.001 else 255, False) for images, (_, top) in zip(parts, spans, strict=True)
-        ]
+        plain = [scaled(x, 0, 1 if top <= 1.001 else 255, False) for x, (_, top) in zip(parts, spans, strict=True)]
+        return _if_alike(plain, spans, account)
     widths = [top - bottom for bottom, top in spans]
-    shown = " and ".join(f"{bottom:g} to {top:g}" for bottom, top in spans)
-    require(max(widths) <= 8 * min(widths), f"the pixels of its parts run from {shown}; store them on one scale")
+    require(max(widths) <= 8 * min(widths), _unlike(spans))
     if shared := _byte_range(parts) or usual_range(low, high, _are_whole(parts)):
         ranges = [shared] * len(parts)
     else:  # each part may have been standardised by its own mean
@@ -74,7 +72,20 @@ def on_one_scale(parts: Sequence[Array], account: Account) -> list[Array]:
     require(len(ranges) == len(parts), unclear(low, high))
     for blacks, whites in ranges:
         account.note(f"pixels are read with {_shown(blacks)} as black and {_shown(whites)} as white")
-    return [scaled(images, *own) for images, own in zip(parts, ranges, strict=True)]
+    return _if_alike([scaled(images, *own) for images, own in zip(parts, ranges, strict=True)], spans, account)
+
+
+def _unlike(spans: Sequence[Range]) -> str:
+    shown = " and ".join(f"{low:g} to {high:g}" for low, high in spans)
+    return f"the pixels of its parts run from {shown}; store them on one scale, or give that with --pixel-range"
+
+
+def _if_alike(parts: list[Array], spans: Sequence[Range], account: Account) -> list[Array]:
+    """Stops if a part has come out with much less contrast than another. `spans` are those of the stored values."""
+    contrasts = [np.ptp(x) / (255 if x.dtype == np.uint8 else 1) for x in parts if len(x) >= 5 and len(parts) > 1]
+    if contrasts and min(contrasts) < 0.55 * max(contrasts):
+        account.doubt(_unlike(spans))
+    return parts
 
 
 def refuse_outside(parts: Sequence[Array], limits: Range) -> None:

@@ -72,6 +72,7 @@ def plan(
     else:
         items = [Item(file, _part(file, chosen.format), None) for file in chosen.files]
         used = [file for file in spare if _belongs(file, chosen)]
+        _note_shards(chosen.files, account)
     rest["table"] = [file for file in spare if file not in used]
     _account_for_unread({k: v for k, v in rest.items() if k not in FORMATS}, chosen, items, account)
     return Plan(chosen.format, chosen.name, tuple(items), tuple(used), tuple(account.notes))
@@ -92,6 +93,14 @@ def holds_labels(file: Entry) -> bool:
 
 def _is_answers(file: Entry) -> bool:
     return "submission" in file.route[-1].lower()
+
+
+def _note_shards(files: list[Entry], account: Account) -> None:
+    """A name like train-00000-of-00002 says how many files its part has."""
+    shards = filter(None, (re.match(r"(.*)-\d+-of-(\d+)", "/".join(file.route)) for file in files))
+    for (name, total), own in groupby(re.Match.groups, shards).items():
+        if len(own) < int(total):
+            account.note(f"{name} has only {len(own)} of its {int(total)} files")
 
 
 def _part(file: Entry, format: str) -> str:
@@ -126,9 +135,8 @@ def _candidates(files: Mapping[str, list[Entry]], is_strict: bool) -> list[Candi
     narrow = [file for file in files.get("table", []) if file.suffix in (".csv", ".tsv") or len(files["table"]) == 1]
     unknown = f", but found {some(files['unknown'])}" if "unknown" in files else ""
     require(narrow, NO_DATA + unknown)
-    return [
-        Candidate("csv", name, group) for name, group in _sets("csv", narrow, is_strict).items()
-    ]  # of very small images
+    of_tiny_images = _sets("csv", narrow, is_strict)
+    return [Candidate("csv", name, group) for name, group in of_tiny_images.items()]
 
 
 def _sets(format: str, files: list[Entry], may_join: bool) -> dict[str, list[Entry]]:
@@ -158,7 +166,7 @@ def _choose(candidates: list[Candidate], account: Account) -> Candidate:
         return f"{own.name}-{own.format}".strip("-") if is_taken or not own.name else own.name
 
     matches = candidates
-    choices = ", ".join(sorted(title(own).removeprefix("emnist-") for own in candidates))
+    choices = listed(sorted(title(own).removeprefix("emnist-") for own in candidates), 20)
     if wanted:
         exact = [own for own in candidates if wanted in (title(own), own.name)]
         matches = exact or [own for own in candidates if own.name.endswith(f"-{wanted}") or own.format == wanted]
@@ -167,7 +175,10 @@ def _choose(candidates: list[Candidate], account: Account) -> Candidate:
             matches = candidates
     clear = [own for own in matches if all(other is own or _is_stray(other, own) for other in matches)]
     if not clear:
-        account.doubt(f"it holds several data sets; choose with --split from: {choices}")
+        account.doubt(
+            f"it holds several data sets; choose with --split from: {choices}. "
+            "The parts of one set have names that differ only in train, val and test"
+        )
     if not (clear and account.is_strict):
         matches = [own for own in matches if own.format != "pictures" or len(own.files) > FEW_PICTURES] or matches
         clear = sorted(matches, key=lambda own: (FORMATS.index(own.format), "train" not in own.parts))

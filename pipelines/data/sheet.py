@@ -8,6 +8,7 @@ import numpy as np
 from fnnet.core.checks import require
 from fnnet.data import to_float
 from pipelines.data.load import Data
+from pipelines.data.sources import file_entry, is_drawn_by
 from pipelines.files import PathLike, write_atomically
 from pipelines.text import printable
 
@@ -20,12 +21,8 @@ def refuse_to_replace(path: PathLike) -> None:
     """A sheet replaces only an earlier sheet."""
     path = Path(path)
     require(path.suffix.lower() == ".png", f"--sheet {path} must end in .png")
-    if path.exists():
-        with path.open("rb") as file:
-            require(
-                f"Software\0{MARK}".encode() in file.read(200),
-                f"--sheet {path} holds something else; choose another name",
-            )
+    is_free = not path.exists() or is_drawn_by(MARK, file_entry(path))
+    require(is_free, f"--sheet {path} holds something else; choose another name")
 
 
 def write_sheet(data: Data, path: PathLike) -> None:

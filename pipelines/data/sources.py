@@ -209,14 +209,16 @@ def in_order(listing: Iterable[Entry]) -> list[Entry]:
     if ours := records & weights | studies:
         files = [file for file in files if not any(file.route[:depth] in ours for depth in range(len(file.route)))]
     numbered = [file for file in files if len(file.route) > 1 and SAVED_NAME.fullmatch(file.route[-1])]
-    suspects = {folder for folder, file in {own.route[:-1]: own for own in numbered}.items() if _is_saved_input(file)}
-    saved = {file for file in numbered if file.route[:-1] in suspects and _is_saved_input(file)}
+    one_of_each = {file.route[:-1]: file for file in numbered}
+    suspects = {folder for folder, file in one_of_each.items() if is_drawn_by(SAVED_INPUT, file)}
+    saved = {file for file in numbered if file.route[:-1] in suspects and is_drawn_by(SAVED_INPUT, file)}
     return sorted((file for file in files if file not in saved), key=lambda file: file.route)
 
 
-def _is_saved_input(file: Entry) -> bool:
+def is_drawn_by(software: str, file: Entry) -> bool:
+    """Whether a file is a PNG that names this software."""
     with suppress(InputError), file.open() as stream:
-        return f"Software\0{SAVED_INPUT}".encode() in stream.read(100)
+        return f"Software\0{software}".encode() in stream.read(200)
     return False
 
 

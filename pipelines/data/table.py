@@ -26,7 +26,7 @@ Line = tuple[int, str]
 def read(entry: Entry, part: str, account: Account, numbered: bool = False) -> dict[str, Samples]:
     """The rows as the part `part`, or as the parts that a column names. Their pixels keep the stored values.
 
-    With `numbered`, a column of row numbers stands in for missing ids.
+    A column of row numbers stands in for missing ids. If it just counts from 0, it does so only with `numbered`.
     """
     size = unpacked_size(entry)
     with entry.open() as stream:
@@ -36,8 +36,9 @@ def read(entry: Entry, part: str, account: Account, numbered: bool = False) -> d
         padding = f" {separator or ''}"  # what spreadsheets fill short and empty rows with
         lines = [(number, kept) for number, text in lines if (kept := text.rstrip(padding)).strip('",; \t')]
         layout = layout_of([text for _, text in lines[:SAMPLE]], separator, account)
-        lines = lines[layout.first_row :]
-        if numbered and "id" not in layout.roles and layout.header and _is_row_number(layout):
+        headers = {text for _, text in lines[: layout.first_row]}  # files that were joined repeat theirs
+        lines = [line for line in lines[layout.first_row :] if line[1] not in headers]
+        if has_row_numbers := "id" not in layout.roles and layout.header and _is_row_number(layout):
             layout = layout._replace(roles=["id", *layout.roles[1:]])
         pixels, others = _parse(lines, layout, separator)
         if _ends_with_sums(lines, pixels):
@@ -54,6 +55,8 @@ def read(entry: Entry, part: str, account: Account, numbered: bool = False) -> d
         name = layout.header[layout.roles.index("part")] if "part" in others else ""
         parts = columns.parts_in(name, others["part"], account) if name else None
         ids = np.array([cell.strip('" ') for cell in others["id"]]) if "id" in others else None
+        if has_row_numbers and not numbered and np.array_equal(ids, np.arange(len(lines)).astype(str)):  # type: ignore[arg-type]
+            ids = None
         whole = arranged(as_images(pixels, layout), None, ids, account.reading.row_shape)
         if "label" not in others:
             return divided(whole, parts, part)

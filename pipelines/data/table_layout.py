@@ -16,7 +16,7 @@ from pipelines.data import columns
 from pipelines.data.account import Account
 from pipelines.data.arrays import row_sizes, square_side
 from pipelines.data.columns import number_in
-from pipelines.data.names import listed, words
+from pipelines.data.names import words
 
 SAMPLE = 40  # lines
 ACROSS, DOWN = {"x", "c", "col", "column", "w"}, {"y", "r", "row", "h"}
@@ -60,6 +60,8 @@ def layout_of(lines: list[str], separator: str | None, account: Account) -> Layo
         first += 1
     width = len(header) or Counter(map(len, rows[first:])).most_common(1)[0][0]
     cells = [[row[index] for row in rows[first:] if index < len(row)] for index in range(width)]
+    if header and columns.plain(header[0]) in columns.ROW_NUMBERS:
+        cells[0] = []
     layout = (named_layout(header, cells, account) if header else None) or _unnamed_layout(cells, account)
     pixels = layout.roles.count("pixel")
     require(
@@ -97,7 +99,7 @@ def _first_row(rows: list[list[str]]) -> tuple[int, list[str]]:
         if (numbers or not is_wide) if header else (len(numbers) >= max(4, width / 2) and not counts_up):
             return index, header
         header = header or (cells if is_wide else [])
-    raise InputError("it holds no rows of pixels")
+    raise InputError("it holds no rows of pixels. If it has the labels of pictures, name the folder that holds both")
 
 
 def other_roles(
@@ -105,14 +107,10 @@ def other_roles(
 ) -> list[str]:
     """The roles of the `others`, which are the columns that hold no pixels. `cells` has each column's first cells."""
     others = [index for index in others if not account.skips(header[index])]
-    wanted = columns.chosen(header, account.reading.label_column) if account.reading.label_column else None
-    part = next((at for at in others if at != wanted and columns.names_parts(header[at], cells[at])), None)
+    part = columns.part_among(header, {at: cells[at] for at in others}, account)
     found = {columns.id_among(header): "id", part: "part"}
     found[columns.label_among(header, [index for index in others if index != part], account)] = "label"
-    if unused := [
-        header[at] for at in others if at not in found and columns.plain(header[at]) not in columns.ROW_NUMBERS
-    ]:
-        account.note(f"left out these columns: {listed(unused)}")
+    columns.note_unused(header, (at for at in others if at not in found), account)
     return [found.get(index, "skip") for index in range(len(header))]
 
 
@@ -130,8 +128,8 @@ def named_layout(header: Sequence[str], cells: Sequence[Sequence[str]], account:
         return None
     for index in pixels:
         roles[index] = "pixel"
-    places, is_grid = _places([header[index] for index in pixels], account.is_strict)
-    shape = tuple(len(set(axis)) for axis in zip(*places, strict=True))
+    places, is_grid = _places([header[index] for index in pixels], account)
+    shape = tuple(len(set(axis)) for axis in zip(*places, strict=False))
     is_known = (
         is_grid
         and math.prod(shape) == len(set(places)) == len(pixels)
@@ -144,12 +142,14 @@ def named_layout(header: Sequence[str], cells: Sequence[Sequence[str]], account:
     return Layout(roles, sorted(range(len(pixels)), key=places.__getitem__), shape if is_known else None, header)
 
 
-def _places(names: list[str], may_turn: bool) -> tuple[list[tuple[int, ...]], bool]:
+def _places(names: list[str], account: Account) -> tuple[list[tuple[int, ...]], bool]:
     """Each pixel's place, as (colour, row, column) as far as its name says, and whether the names give the axes."""
     places = [tuple(map(int, re.findall(r"\d+", name))) for name in names]
     letters = [words(before)[-1:] for before in re.split(r"\d+", names[0])[:-1]] if names else []
-    if may_turn and len(letters) == 2 and ACROSS & {*letters[0]} and DOWN & {*letters[1]}:
+    if account.is_strict and len(letters) == 2 and ACROSS & {*letters[0]} and DOWN & {*letters[1]}:
         places = [place[::-1] for place in places]
+    elif len(letters) == 2 and not DOWN & {*letters[0]} and letters[1] != ["x"] and not account.reading.row_shape:
+        _doubt_axes(names, places, account)
     colours = [next((COLOURS[word] for word in words(name) if word in COLOURS), None) for name in names]
     if set(colours) == {0, 1, 2}:
         places = [(colour or 0, *place) for colour, place in zip(colours, places, strict=True)]
@@ -157,6 +157,16 @@ def _places(names: list[str], may_turn: bool) -> tuple[list[tuple[int, ...]], bo
         return [(index,) for index in range(len(names))], False  # three channels, in the order of the file
     sizes = set(map(len, places))
     return places, sizes == {2} or (sizes == {3} and set(colours) == {0, 1, 2})
+
+
+def _doubt_axes(names: list[str], places: list[tuple[int, ...]], account: Account) -> None:
+    """In p_0_0, p_1_0, p_2_0 the first number may be the column, or the image may be stored column by column."""
+    if places != sorted(places) and places == sorted(places, key=lambda place: place[::-1]):
+        sides = "x".join(str(len(set(axis))) for axis in zip(*places, strict=False))
+        account.doubt(
+            f"in names like {names[1]}, either number could be the row; pass --row-shape {sides} if it is the first, "
+            f"or --row-shape {'x'.join(sides.split('x')[::-1])}-by-columns if it is the second"
+        )
 
 
 def _unnamed_layout(cells: list[list[str]], account: Account) -> Layout:

@@ -11,7 +11,9 @@ import numpy as np
 import fnnet as fn
 from fnnet.core.checks import require
 from fnnet.core.shapes import Array, shape_of
-from pipelines.data.load import Data, assemble, class_indices, fingerprint, size
+from pipelines.data.account import Account
+from pipelines.data.load import Data, assemble, class_indices, doubt_placeholders, fingerprint, size
+from pipelines.pictures.glyph_style import on_ground_of
 from pipelines.runs import seen
 from pipelines.runs.run import Run
 from pipelines.runs.sources import Source, data_of, origin_of, seen_by
@@ -117,13 +119,17 @@ def _read(runs: Sequence[Run], path: Path, choices: dict[str, Any], may_be_own: 
                 own = assemble(contents, origin)
                 if own.fingerprint() == run.fingerprint:
                     return own.test, contents.notes
+        doubt_placeholders(contents, Account())
         name = next(name for name in ("test", "validation", *labelled) if name in labelled)
+        notes = (ready or contents).notes + (f"its {name} part is scored",) * (len(contents.parts) > 1)
         images, labels = labelled[name].images, labelled[name].labels
         expect_shape(run, images.shape[1:])
         if ready:
             images = prepared.unless_seen(images, ready.parts[name].images, _seen_by(runs, path))
+        elif (negatives := on_ground_of(run.glyph_style, images)) is not images:
+            images, notes = negatives, (*notes, "the images are inverted, to have the ground of the training images")
         assert labels is not None
-        return _numbered(run, images, labels, contents.classes), contents.notes
+        return _numbered(run, images, labels, contents.classes), notes
 
 
 def _numbered(run: Run, images: Any, labels: Any, names: tuple[str, ...] | None) -> fn.Dataset:

@@ -27,6 +27,7 @@ from pipelines.data.sources import ARCHIVE, Entry, blame, entries
 from pipelines.files import PathLike
 from pipelines.inference import outputs
 from pipelines.inference.scoring import Runs, as_runs, expect_shape, logits_of
+from pipelines.pictures.glyph_style import on_ground_of
 from pipelines.pictures.preparing import Sign, preparer, signs_of
 from pipelines.runs.run import Run
 from pipelines.terms import worded
@@ -175,8 +176,17 @@ def _by_number(entry: Entry) -> list[Any]:
 
 def _rows(run: Run, name: str, part: Samples) -> Iterator[Item]:
     expect_shape(run, part.images.shape[1:])
-    ids = [None] * len(part.images) if part.ids is None else part.ids.tolist()
-    return (Item(f"{name}:{n}", own, [[Sign(image)]]) for n, own, image in zip(count(1), ids, part.images))
+    images = on_ground_of(run.glyph_style, part.images)
+    return (Item(f"{name}:{n}", own, [[Sign(image)]]) for n, own, image in zip(count(1), _ids(run, part), images))
+
+
+def _ids(run: Run, part: Samples) -> Sequence[str | None]:
+    """A column that was taken for the labels holds ids if its values all differ, and are not the run's classes."""
+    if part.ids is not None:
+        return list(part.ids.tolist())
+    labels = [] if part.labels is None else part.labels.astype(str).tolist()
+    are_ids = len(set(labels)) == len(labels) and not set(labels) <= set(run.classes)
+    return labels if are_ids else [None] * len(part.images)
 
 
 def _picture(run: Run, entry: Entry, limits: Range | None, is_fixed: bool) -> Item:

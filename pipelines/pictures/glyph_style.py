@@ -47,6 +47,14 @@ def conforms(images: Array, style: Style) -> Array:
     return is_centred & (np.abs(box - style.box) <= 2) & ((images == 0).mean(axis=(1, 2)) > 0.4)
 
 
+def on_ground_of(style: Style | None, images: Array) -> Array:
+    """The images, inverted if their plain ground is the opposite of this style's."""
+    own = style_of(images) if style else None
+    if style and own and abs(own.ground - style.ground) >= 128:
+        return (255 if images.dtype == np.uint8 else 1) - images
+    return images
+
+
 def style_of(images: Array) -> Style | None:
     """The style that nine in ten of these (N, C, H, W) images have, if there is one."""
     if images.ndim != 4 or images.shape[1] not in (1, 3):

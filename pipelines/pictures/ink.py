@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from fnnet import InputError
 from fnnet.core.shapes import Array
+from pipelines.data.pictures import on_paper
 
 FAINTEST = 15  # ink must differ from the paper by this many of 255 levels
 INKED = 0.3  # a pixel with more ink than this belongs to a stroke
@@ -17,8 +18,7 @@ def as_grey(image: Image.Image) -> Image.Image:
     if image.mode == "RGBA":
         opacity = np.asarray(image.getchannel("A"), np.float32)
         is_light = (np.asarray(image.convert("L")) * opacity).sum() > 127 * opacity.sum()
-        paper = "black" if is_light and opacity.mean() < 127 else "white"
-        image = Image.alpha_composite(Image.new("RGBA", image.size, paper), image)
+        image = on_paper(image, "black" if is_light and opacity.mean() < 127 else "white")
     return image.convert("L")
 
 

@@ -97,6 +97,13 @@ WITH_PARTS = {
     "arrays in folders": {
         f"{n}/data.npz": npz(x=IMAGES[own], y=LABELS[own]) for n, own in (("train", TRAIN), ("test", TEST))
     },
+    "evaluation": both("training/{y}", "evaluation/{y}"),
+    "trainval": both("trainval/{y}", "test/{y}"),
+    "holdout with a table": both("train", "holdout") | {"l.csv": labels(range(30))},
+    "holdout in a column": FLAT
+    | {
+        "l.csv": table([("file", "y", "set"), *((f"{i}.png", i % 3, ["train", "holdout"][i >= 24]) for i in range(30))])
+    },
     "split array": {"a.npz": npz(x=IMAGES, y=LABELS, split=np.array(["train"] * 24 + ["test"] * 6))},
 }
 
@@ -125,6 +132,11 @@ WHOLE = {
     "flat test": pictures("train/{i}.png")
     | pictures("test/{i}.png")
     | {"train.csv": labels(range(30)), "sample_submission.csv": labels(TEST)},
+    "flat holdout": pictures("train/{i}.png") | pictures("eval/x{i}.png") | {"train.csv": labels(range(30))},
+    "test labels of -1": {"a.npz": npz(x_train=IMAGES, y_train=LABELS, x_test=IMAGES, y_test=LABELS * 0 - 1)},
+    "json": FLAT | {"labels.json": json.dumps({f"{i}.png": i % 3 for i in range(30)}).encode()},
+    "json records": FLAT
+    | {"labels.json": json.dumps([{"id": i, "kind": i % 3} for i in range(30)], indent=1).encode()},
     "ids that are pickled": {"a.npz": npz(x=IMAGES, y=LABELS, filenames=LABELS.astype(object), ids=LABELS)},
     "features and labels": {"features.npz": npz(a=IMAGES), "labels.npz": npz(a=LABELS)},
 }
@@ -196,6 +208,35 @@ QUESTIONS = {
         r"no training image \(new\)",
         {"skip": "test/new"},
     ),
+    "folders that a column repeats": (
+        pictures("{writer}/{i}.png")
+        | {"l.csv": table([("file", "batch", "label"), *((f"{i}.png", "AB"[i % 2], i % 3) for i in range(30))])},
+        "label_column=.*label",
+        {"label_column": "label"},
+    ),
+    "a table for one folder": (
+        pictures("known/{i}.png") | pictures("later/x{i}.png", TEST) | {"l.csv": labels(range(30))},
+        "label_column=.*label",
+        {"label_column": "label", "skip": "later"},
+    ),
+    "placeholders": (
+        pictures("train/{y}/{i}.png")
+        | pictures("test/x{i}.png")
+        | {"answers.csv": table((f"x{i}.png", 0) for i in range(30))},
+        "all 30 test images have the label 0",
+        {"skip": "answers.csv"},
+    ),
+    "a class of copies": (pictures("{y}/{i}.png") | pictures("all/{i}.png"), "images of all, ", {"skip": "all"}),
+    "indices of parts": (
+        {"a.npz": npz(x=IMAGES, y=LABELS, train_idx=TRAIN, test_idx=TEST)},
+        'skip="train_idx,test_idx"',
+        {"skip": "train_idx,test_idx"},
+    ),
+    "axes without names": (
+        {"a.csv": table([["label", *(f"p_{x}_{y}" for y in range(6) for x in range(6))]]) + pixel_rows(range(30))},
+        'p_1_0.*row_shape="6x6-by-columns"',
+        {"row_shape": "6x6-by-columns"},
+    ),
     "padded twins": (both("{y}", "0{y}"), 'class_case="merge"', {"class_case": "merge"}),
     "broken": (
         pictures("{y}/{i}.png") | {f"{n}/x.jpg": picture(IMAGES[n], "jpeg")[:-20] for n in range(3)},
@@ -221,6 +262,7 @@ def test_a_doubt_names_the_flag_that_settles_it(tmp_path, layout):
         (both("train", "test"), "no labels"),
         (both("train/images", "test/images"), "no labels"),
         (both("train_images", "test_images") | pictures("masks/{i}.png"), "in none of the parts"),
+        (both("train_images", "test_images") | pictures("train_masks/{i}.png"), "no labels"),
         (FLAT | {"l.csv": labels(range(30)) + b"0.png,2\n"}, "0.png has two labels, 0 and 2"),
         (FLAT | {"train.csv": labels(range(30)), "test.csv": labels(TEST)}, "is in the parts test and train"),
         (FLAT | {"labels.xlsx": b"PK"}, "no labels.*left out.*labels.xlsx"),
@@ -369,6 +411,10 @@ AS_PEOPLE_SAVE = {
         "y.csv": labels(BACKWARDS, "{i}", ("", 0)),
     },
     "a row that pandas renamed": {"a.csv": table([[0, *(f"0.{n}" for n in range(1, 37))]]) + pixel_rows(range(30))},
+    "joined files": {"a.csv": b"".join(table([["label", *PIXELS]]) + pixel_rows(own) for own in (TRAIN, TEST))},
+    "R's row numbers": {
+        "a.csv": rows_with('""', *(f"V{n}" for n in range(1, 38)), before=lambda i: [f'"{i + 1}"', i % 3])
+    },
     "a row of sums": {"a.csv": pixel_rows(range(30)) + table([["Total", *IMAGES.sum(axis=0).ravel()]])},
     "pixels in one cell": in_one_cell("{}", " "),
     "pixels as a list": in_one_cell('"[{}]"', ", "),
@@ -414,6 +460,13 @@ NOT_GUESSED = {
     "ids are not in order": {"x.csv": rows_with(*PIXELS), "y.csv": labels(BACKWARDS, "{i}", ("id", "label"))},
     "ids do not match": WITH_IDS | {"y.csv": labels(range(30), "9{i}", ("id", "label"))},
     "wrapped round": {"a.npz": npz(x=(IMAGES * (IMAGES > 100)).view(np.int8), y=LABELS)},
+    'skip="train"': both("train", "other"),
+    "'red fox' and 'red_fox'": both("red fox", "red_fox"),
+    "its column set holds 'spare'": beside_pictures("y", "set", cells=lambda i: (i % 3, ["train", "spare"][i % 2])),
+    "0 to 255 and 0 to 15": {"a.npz": npz(x_train=IMAGES, y_train=LABELS, x_test=IMAGES // 16, y_test=LABELS)},
+    "-1 to 1 and 0 to 1": {
+        "a.npz": npz(x_train=IMAGES / 127.5 - 1, y_train=LABELS, x_test=IMAGES / 255, y_test=LABELS)
+    },
     "several pages": pictures("{y}/{i}.png") | {"0/stack.tif": two_pages()},
     "spelled almost alike": beside_pictures("label", cells=lambda i: [["cat", "dog", "\uff43at."][i % 3]]),
 }
@@ -423,6 +476,22 @@ NOT_GUESSED = {
 def test_doubtful_data_is_not_read_in_silence(tmp_path, message):
     with pytest.raises(fn.InputError, match=message):
         load_data(write(tmp_path, NOT_GUESSED[message]))
+
+
+def test_a_train_is_a_class_inside_the_parts(tmp_path):
+    files = both("train/train", "test/train") | pictures("train/car/{i}.png", images=~IMAGES)
+    assert load_data(write(tmp_path, files)).classes == ("car", "train")
+
+
+def test_a_missing_shard_is_named():
+    shard = Entry(("train-00000-of-00003.parquet",), "shard", 1, io.BytesIO)
+    assert plan({"parquet": [shard]}, {}, Reading()).notes == ("train has only 1 of its 3 files",)
+
+
+def test_white_drawings_on_a_clear_canvas_are_not_lost(tmp_path):
+    white = np.stack([*np.full((3, *IMAGES.shape), 255, np.uint8), IMAGES], axis=-1)
+    part = formats.read(write(tmp_path, pictures("{i:02}.png", images=white))).parts["all"]
+    assert (part.images == IMAGES[:, None]).all()
 
 
 def test_a_tar_that_announces_too_much_is_not_unpacked(tmp_path):

@@ -10,7 +10,7 @@ import fnnet as fn
 import pipelines
 from pipelines.pictures.glyph_style import style_of
 from tests.pipelines.photos import STYLES, photograph
-from tests.pipelines.samples import IMAGES, LABELS, pictures, write
+from tests.pipelines.samples import IMAGES, LABELS, pictures, table, write
 
 
 @pytest.mark.parametrize("count", [120, pytest.param(1500, marks=pytest.mark.slow)])
@@ -62,6 +62,25 @@ def test_each_answer_keeps_its_own_id(trained, mnist, tmp_path):
     pipelines.predict(trained, folder, kaggle=(out := tmp_path / "out.csv"))
     assert out.read_text().split() == ["ImageId,Label", "1,2", "2,1", "10,0"]
     assert "2 inputs have the id 1" in pipelines.predict(trained, [folder, folder / "1.png"], kaggle=out)[-1]["error"]
+
+
+@pytest.mark.parametrize("name", ["", "Nr", "specimen"])
+def test_rows_keep_their_ids_under_any_name(trained, mnist, tmp_path, name):
+    rows = ([own, *image.ravel()] for own, image in zip((50, 0, 3), mnist.test.images, strict=False))
+    write(tmp_path, {"a.csv": table([[name, *(f"p{n}" for n in range(784))], *rows])})
+    pipelines.predict(trained, tmp_path / "a.csv", kaggle=(out := tmp_path / "out.csv"))
+    assert out.read_text().split()[1:] == ["50,7", "0,2", "3,1"]
+
+
+def test_dark_rows_on_white_are_inverted_as_pictures_are(trained, mnist, tmp_path):
+    digits = mnist.test[:30]
+    np.savez(path := tmp_path / "a.npz", x=255 - digits.images, y=digits.labels)
+    assert pipelines.evaluate(trained, path)["loss"] == pipelines.evaluate(trained, digits)["loss"]
+    sure = [[row["confidence"] for row in pipelines.predict(trained, own)] for own in (path, digits.images)]
+    assert sure[0] == sure[1]
+    np.savez(path, x_train=digits.images, y_train=digits.labels, x_test=digits.images, y_test=0 * digits.labels)
+    with pytest.raises(fn.InputError, match="placeholder"):
+        pipelines.evaluate(trained, path)
 
 
 def test_a_submission_is_replaced_only_by_a_whole_one(trained, small, tmp_path, command):
