@@ -17,7 +17,7 @@ from tests.helpers import fnnet
 from tests.pipelines.photos import coloured_folders, photograph
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "docs" / "course" / "README.md"]
 
 
 def blocks(page, language):
