@@ -16,18 +16,21 @@ def source(*functions: Callable) -> None:
 
 
 def draw(maps: Mapping[str, np.ndarray]) -> None:
-    """Draws maps side by side, under their names. Positive values are blue, and negative ones red.
+    """Draws maps side by side, under their names. Positive values are red, and negative ones blue.
 
-    A small map has its numbers written in it, and a large one gets a colour bar.
+    A small map has its numbers written in it, and a large one gets a colour bar. A large one without negative
+    values is drawn as ink on paper.
     """
     figure, axes = plt.subplots(1, len(maps), figsize=(2.6 * len(maps), 2.5), squeeze=False, layout="constrained")
     for axis, (name, values) in zip(axes[0], maps.items(), strict=True):
         values = np.asarray(values, float).reshape(np.shape(values)[-2:])
         largest = np.abs(values).max() or 1
-        picture = axis.imshow(values, cmap="RdBu", vmin=-largest, vmax=largest)
+        is_large = values.size > 64
+        colours, lowest = ("Greys", 0) if is_large and values.min() >= 0 else ("RdBu_r", -largest)
+        picture = axis.imshow(values, cmap=colours, vmin=lowest, vmax=largest)
         axis.set(title=name, xticks=[], yticks=[])
-        if values.size > 64:
-            figure.colorbar(picture, shrink=0.7).ax.set_ylim(min(values.min(), 0), max(values.max(), 0) or 1)
+        if is_large:
+            figure.colorbar(picture, shrink=0.7)
             continue
         for (row, column), value in np.ndenumerate(values):
             colour = "white" if abs(value) > 0.6 * largest else "black"
