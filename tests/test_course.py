@@ -40,6 +40,14 @@ def test_each_exercise_is_set_once_and_is_unsolved_and_no_output_is_stored(capsy
         assert capsys.readouterr().out.startswith("Not solved yet. Write `")
 
 
+def test_the_definitions_that_the_lessons_show_exist():
+    code = "\n".join("".join(cell["source"]) for cell in CELLS if cell["cell_type"] == "code")
+    shown = []
+    lines = re.findall(r"^(?:from fnnet.*|source\(.*)", code, re.MULTILINE)
+    exec("\n".join(lines), {"fn": fn, "source": lambda *functions: shown.extend(functions)})
+    assert shown and all(inspect.getsource(function) for function in shown)
+
+
 def test_the_lessons_links_lead_somewhere():
     for path, anchor in re.findall(r"\]\(([\w./]+)#?([\w-]*)\)", "".join("".join(cell["source"]) for cell in CELLS)):
         headings = re.findall(r"^#+ (.*)", (COURSE / path).read_text(encoding="utf-8"), re.MULTILINE)
