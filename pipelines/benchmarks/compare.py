@@ -88,10 +88,10 @@ def _ask(worker: Any) -> tuple[float, float | None]:
 def _measure(name: str, peers: list[str], rounds: int) -> dict[str, Any]:
     with ExitStack() as stack:
         contenders: dict[str, Round] = {}
-        for contender in ("fnnet", *peers):
+        for contender in ("fnnet", "one_core", *peers):
             if name in PROCESSES and contender in (commands := PROCESSES[name][1]):
                 contenders[contender] = partial(_whole_process, contender, commands[contender], PROCESSES[name][2])
-            elif name in CASES and not (contender == "onnxruntime" and CASES[name].optimizer):
+            elif name in CASES and contender in ("fnnet", *CASES[name].rivals):
                 worker = stack.enter_context(_process(contender, "-m", "pipelines.benchmarks.worker", contender, name))
                 contenders[contender] = partial(_ask, worker)
         results: dict[str, list[tuple[float, float | None]]] = {contender: [] for contender in contenders}

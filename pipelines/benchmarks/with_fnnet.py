@@ -4,16 +4,20 @@ from functools import partial
 from itertools import accumulate
 
 import fnnet as fn
-from pipelines.benchmarks.cases import DECAY, RATE, Case
+from pipelines.benchmarks.cases import BARE, DECAY, RATE, Case
 from pipelines.benchmarks.timing import Work
 
 
-def prepare(case: Case) -> Work:
+def prepare(case: Case, workers: int | None = None) -> Work:
     """A training step includes drawing its batch from the stream."""
     model, data = case.model(), case.data()
-    optimizer = getattr(fn.optim, case.optimizer or "sgd")(RATE, weight_decay=DECAY)
+    if case.optimizer in (None, BARE):
+        params, x = model.init(fn.key(0), case.shape)[0], fn.data.to_float(data.images)
+        if case.optimizer is None:
+            return partial(fn.apply, model, params, x)
+        dout = model.forward(params, x)[0].copy()
+        return lambda: model.backward(model.forward(params, x)[1], dout)
+    optimizer = getattr(fn.optim, str(case.optimizer))(RATE, weight_decay=DECAY)
     state = fn.initial_state(model, optimizer, case.shape, seed=0)
-    if not case.optimizer:
-        return partial(fn.apply, model, state.params, fn.data.to_float(data.images))
-    step = fn.train_step(model, fn.softmax_cross_entropy(), optimizer)
+    step = fn.train_step(model, fn.softmax_cross_entropy(), optimizer, shards=case.shards, workers=workers)
     return accumulate(fn.batches(data, case.images, seed=0, epochs=10**6), step, initial=state).__next__

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 import fnnet as fn
-from pipelines.benchmarks.cases import DECAY, RATE, Case
+from pipelines.benchmarks.cases import BARE, DECAY, RATE, Case
 from pipelines.benchmarks.timing import Work, fastest
 from pipelines.benchmarks.torch_twin import Twin
 
@@ -24,9 +24,17 @@ def prepare(case: Case) -> Work:
         for layout in (torch.channels_last, torch.contiguous_format):
             twin = Twin(model, params, channels_last=layout == torch.channels_last, in_place=True)
             x = torch.tensor(fn.data.to_float(data.images)).to(memory_format=layout)
-            yield from [_training(case, twin, x, torch.tensor(data.labels))] if case.optimizer else _inference(twin, x)
+            if case.optimizer is None:
+                yield from _inference(twin, x)
+            else:
+                yield _bare(twin, x) if case.optimizer == BARE else _training(case, twin, x, torch.tensor(data.labels))
 
     return fastest(forms())
+
+
+def _bare(twin: Twin, x: Any) -> Work:
+    dout = twin(x.requires_grad_()).detach()
+    return lambda: torch.autograd.grad(twin(x), (x, *twin.parameters()), dout)
 
 
 def _training(case: Case, twin: Twin, x: Any, labels: Any) -> Work:
