@@ -58,7 +58,7 @@ def map_shards(function: Callable[[Any], Any], x: Any, workers: int | None) -> A
     """`function(x)` at inference, a shard at a time."""
     shards = for_inference(arrays(x)[0].shape)
     if len(shards) == 1:
-        return parallel_map(function, [x])[0]
+        return parallel_map(function, [x], workers)[0]
     return map_arrays(_joined, *parallel_map(lambda rows: function(rows_of(x, rows)), shards, workers))
 
 

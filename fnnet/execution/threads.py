@@ -8,13 +8,14 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+from toolz import concat
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -38,11 +39,6 @@ _warm_up_allocator()
 def cores() -> int:
     """How many cores this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, cores() - 1), "fnnet", _warm_up_allocator)
 
 
 @cache
@@ -103,7 +99,7 @@ class _OneBlasThread:
             if thread is None:
                 _limit(library, had)
         self.lock, self.held = threading.Lock(), {}
-        _pool.cache_clear()
+        _pool.__init__()  # type: ignore[misc]
 
 
 _blas = _OneBlasThread()
@@ -115,57 +111,132 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-_thread = threading.local()
+class _Thread(threading.local):
+    workers = 0  # how many threads this one may keep busy, itself included; 0 outside `steady`
+
+
+_thread = _Thread()
+
+
+def available() -> int:
+    """How many threads the caller may keep busy, itself included."""
+    return _thread.workers or cores()
 
 
 class steady:
     """Inside, arithmetic does not depend on the caller's settings: BLAS has one thread, and NumPy does not warn.
 
-    Callers check their results instead. Entering again on the same thread costs next to nothing.
+    Callers check their results instead. At most `workers` threads work inside. Entering again costs next to nothing.
     """
 
-    def __enter__(self) -> None:
-        self.errstate = None if getattr(_thread, "is_steady", False) else np.errstate(all="ignore")
-        if self.errstate:
+    def __init__(self, workers: int | None = None) -> None:
+        self.workers = workers
+
+    def __enter__(self) -> int:
+        self.had = _thread.workers
+        if not self.had:
+            self.errstate = np.errstate(all="ignore")
             self.errstate.__enter__()
             np.setbufsize(BUFFER)  # this ends with the errstate
             _blas.count(+1)
-            _thread.is_steady = True
+        workers = available()
+        _thread.workers = workers = min(workers, self.workers or workers)
+        return workers
 
     def __exit__(self, *_: object) -> None:
-        if self.errstate:
-            _thread.is_steady = False
+        _thread.workers = self.had
+        if not self.had:
             _blas.count(-1)
             self.errstate.__exit__(None, None, None)
 
 
-def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | None = None) -> list[R]:
-    """`[function(task) for task in tasks]`, on one thread a core but at most `workers`, the caller's included."""
-    if len(tasks) < 2 or workers == 1:
-        with steady():
-            return list(map(function, tasks))
-    waiting, results = deque(enumerate(tasks)), [None] * len(tasks)
-    errors: dict[int, BaseException] = {}
+class _Job:
+    """Phases of tasks, which any thread may help with. Whoever ends a phase begins the next, and wakes the others."""
 
-    def work() -> None:
-        with steady():
-            while not errors:
+    def __init__(self, function: Callable[[Any], Any], phases: Sequence[Sequence], threads: int, workers: int) -> None:
+        self.function, self.phases, self.threads, self.workers = function, iter(phases), threads, workers
+        self.waiting: deque[tuple[int, Any]] = deque()
+        self.errors: dict[int, BaseException] = {}
+        self.has_more: SimpleQueue[bool] = SimpleQueue()  # wakes the job's owner
+
+    def run(self) -> None:
+        """The owner's part."""
+        self._begin(is_owner=True)
+        self.work(is_owner=True)
+        while self.has_more.get():
+            self.work(is_owner=True)
+        if self.errors:
+            raise self.errors[min(self.errors)]
+
+    def work(self, is_owner: bool = False) -> None:
+        """The owner takes the first tasks and helpers the last, so that each tends to find its data in its cache."""
+        _thread.workers = self.workers
+        with suppress(IndexError):  # no task is waiting
+            while True:
+                index, task = self.waiting.popleft() if is_owner else self.waiting.pop()
                 try:
-                    index, task = waiting.popleft()
-                except IndexError:
-                    return
-                try:
-                    results[index] = function(task)  # type: ignore[call-overload]
+                    if not self.errors:
+                        self.function(task)
                 except BaseException as error:
-                    errors[index] = error
+                    self.errors[index] = error
+                if not self.unfinished.pop():
+                    self._begin(is_owner)
 
-    helpers = []
-    with suppress(RuntimeError):  # while the interpreter exits, the pool takes no work
-        helpers = [_pool().submit(work) for _ in range(min(len(tasks), workers or len(tasks), cores()) - 1)]
-    work()
-    for helper in helpers:
-        if not helper.cancel():  # one that has not started, because the pool is busy, is not waited for
-            helper.result()
-    if errors:
-        raise errors[min(errors)]
-    return results  # type: ignore[return-value]
+    def _begin(self, is_owner: bool) -> None:
+        if self.errors or not (tasks := next(self.phases, ())):
+            return self.has_more.put(False)
+        self.unfinished, others = list(range(len(tasks))), min(len(tasks), self.threads) - 1
+        self.waiting += enumerate(tasks)
+        if others and not is_owner:
+            self.has_more.put(True)
+        for _ in range(others - (not is_owner)):
+            _pool.jobs.put(self)
+
+
+class _Pool:
+    """Threads that wait for jobs. A `ThreadPoolExecutor` takes several times as long to hand one over."""
+
+    def __init__(self) -> None:
+        self.jobs: SimpleQueue[_Job] = SimpleQueue()
+        self.threads = 0
+
+    def grow(self, threads: int) -> None:
+        """Starts threads until there are so many."""
+        while self.threads < threads:
+            self.threads += 1
+            with suppress(RuntimeError):  # no thread starts while the interpreter exits, and the caller does it all
+                threading.Thread(target=self._serve, args=(self.jobs,), name="fnnet", daemon=True).start()
+
+    @staticmethod
+    def _serve(jobs: "SimpleQueue[_Job]") -> None:
+        _warm_up_allocator()
+        np.seterr(all="ignore")
+        np.setbufsize(BUFFER)
+        for library in filter(_limits_each_thread, _libraries()):  # a job's owner holds the other limits
+            _limit(library, 1)
+        while True:
+            jobs.get().work()
+
+
+_pool = _Pool()
+
+
+def run_phases(function: Callable[[T], Any], phases: Sequence[Sequence[T]], workers: int | None = None) -> None:
+    """Calls `function` on each task, a phase at a time, on one thread a core but at most `workers`.
+
+    With fewer tasks than threads, each task gets its share of the others for the calls that it makes in turn.
+    """
+    with steady(workers) as workers:
+        threads = min(workers, max(map(len, phases)))
+        if threads > 1:
+            _pool.grow(workers - 1)
+            return _Job(function, phases, threads, workers // threads).run()
+        for task in concat(phases):
+            function(task)
+
+
+def parallel_map(function: Callable[[T], R], tasks: Sequence[T], workers: int | None = None) -> list[R]:
+    """`[function(task) for task in tasks]`, as one phase."""
+    results: list[Any] = [None] * len(tasks)
+    run_phases(lambda index: results.__setitem__(index, function(tasks[index])), [range(len(tasks))], workers)
+    return results

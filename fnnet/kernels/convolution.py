@@ -13,7 +13,7 @@ import numpy as np
 
 from fnnet.core import Array, Functions, Grads, Params, Shape, Window
 from fnnet.core.checks import require
-from fnnet.kernels import direct, few_windows, winograd, winograd_plan
+from fnnet.kernels import dilated, direct, few_windows, winograd, winograd_plan
 from fnnet.kernels.groups import bundle_size, bundled, unbundled
 from fnnet.kernels.layout import to_hwnc, to_nchw
 from fnnet.kernels.recording import Recording, replay
@@ -32,12 +32,17 @@ class Plan(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def plan(window: Window, groups: int, algorithm: Algorithm, channels: int, shape: Shape, dtype: np.dtype) -> Plan:
+def plan(
+    window: Window, groups: int, algorithm: Algorithm, channels: int, has_bias: bool, shape: Shape, dtype: np.dtype
+) -> Plan:
     """The kernel of lower estimated cost. A picture's few channels go to `direct`, which alone reads them quickly."""
     batch, inputs, height, width = shape
+    shapes = (height, width, batch, inputs), (*window.positions(height, width), batch, channels)
+    sizes = Sizes(window, *shapes, channels, groups, inputs // groups, has_bias)
+    if sizes.is_depthwise and algorithm != "direct" and winograd_plan.fits(window):
+        return Plan("winograd", sizes, None)
     bundles = groups // bundle_size(groups, inputs // groups)
-    out_shape = (*window.positions(height, width), batch, channels)
-    sizes = Sizes(window, (height, width, batch, inputs), out_shape, channels, bundles, inputs // bundles)
+    sizes = sizes._replace(groups=bundles, depth=inputs // bundles)
     if algorithm != "auto":
         return Plan(algorithm, sizes, None)
     pays = inputs > 4 and winograd_plan.fits(window) and winograd_plan.cost(sizes) < direct.cost(sizes)
@@ -60,13 +65,13 @@ def _arranged(algorithm: str, sizes: Sizes, params: Params, maps: Array) -> Cach
 
 def _forward(window: Window, groups: int, algorithm: Algorithm, params: Params, x: Array) -> tuple[Array, Cache]:
     weight, bias, maps = np.ascontiguousarray(params["weight"]), params.get("bias"), x.transpose(2, 3, 0, 1)
-    chosen, sizes, small = plan(window, groups, algorithm, len(weight), x.shape, x.dtype)
-    bias = np.zeros(len(weight), x.dtype) if bias is None else np.ascontiguousarray(bias)
+    chosen, sizes, small = plan(window, groups, algorithm, len(weight), bias is not None, x.shape, x.dtype)
     if small:
         replay(small, np.ascontiguousarray(maps), weight, bias, out := np.empty(sizes.out_shape, x.dtype))
         return out.transpose(2, 3, 0, 1), Cache(chosen, sizes, params, maps, None)
     cache = _arranged(chosen, sizes, params, maps)
-    return to_nchw(KERNELS[chosen].forward(sizes, cache.filters, bias, cache.maps)), cache
+    out, cache.maps = KERNELS[chosen].forward(sizes, cache.filters, bias, cache.maps)
+    return to_nchw(out), cache
 
 
 def _backward(cache: Cache, dout: Array, needs_dx: bool = True) -> Grads:
@@ -85,4 +90,6 @@ def functions(window: Window, groups: int, algorithm: Algorithm) -> Functions:
     """The substitute for a convolution with these settings."""
     limits = f"dilation 1, and a kernel of 1 to {winograd_plan.LONGEST_KERNEL} times the stride"
     require(algorithm != "winograd" or winograd_plan.fits(window), f'algorithm="winograd" needs {limits}')
+    if algorithm == "auto" and dilated.suits(window):
+        return dilated.around(window, functions(dilated.undilated(window), groups, algorithm))
     return Functions(partial(_forward, window, groups, algorithm), _backward, _param_grads)

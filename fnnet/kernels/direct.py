@@ -39,6 +39,8 @@ def cost(sizes: Sizes) -> float:
 def _bands(sizes: Sizes, values: int) -> list[slice]:
     """Bands of output rows, for this many values a window."""
     rows, columns, batch, channels = sizes.out_shape
+    if sizes.is_pointwise:  # nothing is copied, but the bias is added to what is still in the cache
+        return bands(rows, max(1, CACHED // 8 // (columns * batch * channels)) if sizes.has_bias else rows)
     return bands(rows, max(CACHED, 4 * sizes.patch * channels) // (columns * batch * values))
 
 
@@ -52,12 +54,13 @@ def _forward(sizes: Sizes, dtype: np.dtype) -> Recording:
     recorder = Recorder(dtype, arranged_shape(sizes), sizes.filters_shape, (sizes.channels,), sizes.out_shape)
     x, filters, bias, out = recorder.arguments
     maps, biases, filters = padded(recorder, sizes, x), bias, contiguous(recorder, filters.T)
-    if out.size > SHORT * sizes.channels:  # NumPy broadcasts a long row much faster than a short one
+    if sizes.has_bias and out.size > SHORT * sizes.channels:  # NumPy broadcasts a long row much faster than a short one
         recorder.call(np.copyto, biases := recorder.blank(sizes.out_shape[1:]), bias)
-    for rows in _bands(sizes, copied(sizes)):
+    for rows in recorder.apart(_bands(sizes, copied(sizes))):
         matrix = patches(recorder, sizes, maps, rows)
         matmul_by_rows(recorder, matrix, _matrices(sizes, filters), _matrices(sizes, out[rows], len(matrix)))
-        recorder.call(np.add, out[rows], biases, out[rows])
+        if sizes.has_bias:
+            recorder.call(np.add, out[rows], biases, out[rows])
     return recorder.finish()
 
 
@@ -68,14 +71,16 @@ def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
     x, filters, dout, dpadded, dfilters, dbias = recorder.arguments
     maps, sums = padded(recorder, sizes, x), recorder.blank(sizes.out_shape[2:])
     total = recorder.blank(filters.T.shape)
-    for rows in _bands(sizes, copied(sizes)):
+    for rows in recorder.apart(_bands(sizes, copied(sizes))):
         matrix, part = patches(recorder, sizes, maps, rows), recorder.blank(total.shape) if rows.start else total
         sum_of_products(recorder, matrix, _matrices(sizes, dout[rows], len(matrix)), _matrices(sizes, part))
         if rows.start:
             recorder.call(np.add, total, part, total)
-        column_sums(recorder, dout[rows].reshape(-1, sums.size), sums.reshape(-1), adds=rows.start > 0)
+        if sizes.has_bias:
+            column_sums(recorder, dout[rows].reshape(-1, sums.size), sums.reshape(-1), adds=rows.start > 0)
     recorder.call(np.copyto, dfilters, total.T)
-    column_sums(recorder, sums, dbias)
+    if sizes.has_bias:
+        column_sums(recorder, sums, dbias)
     if needs_dx:
         _add_to_windows(
             recorder,
@@ -89,6 +94,9 @@ def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
 
 def _add_to_windows(recorder: Recorder, sizes: Sizes, taps: Array, dout: Array, dpadded: Array) -> None:
     """Windows overlap, but no two put the same tap on the same pixel: so the gradient is added a tap at a time."""
+    if sizes.is_pointwise:
+        pixels = by_group(dpadded.reshape(-1, sizes.shape[3]), sizes.groups)
+        return matmul_by_rows(recorder, _matrices(sizes, dout), taps[0], pixels)
     recorder.call(np.ndarray.fill, dpadded, 0)
     for rows in _bands(sizes, sizes.groups * sizes.patch):
         dwindows = windows(sizes, dpadded, rows)
@@ -99,11 +107,11 @@ def _add_to_windows(recorder: Recorder, sizes: Sizes, taps: Array, dout: Array, 
             recorder.call(np.add, pixels, share.reshape(pixels.shape), pixels)
 
 
-def forward(sizes: Sizes, filters: Array, bias: Array, x: Array) -> Array:
-    """Filters, and maps as `arranged`, -> (H', W', N, O)."""
+def forward(sizes: Sizes, filters: Array, bias: Array, x: Array) -> tuple[Array, Array]:
+    """Filters, and maps as `arranged`, -> (H', W', N, O), and the maps for backward."""
     out = empty(sizes.out_shape, x.dtype)
     replay(_forward(sizes, x.dtype), x, filters, bias, out)
-    return out
+    return out, x
 
 
 def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> tuple[Array, Array, Array]:

@@ -54,6 +54,8 @@ def recording(sizes: Sizes, dtype: np.dtype) -> Recording:
         recorder.call(partial(_take, places), pixels.reshape(-1), windows := recorder.blank(places.shape))
         matrix = filters.reshape(channels, -1).T
     matmul_by_rows(recorder, windows.reshape(len(places), -1), matrix, out.reshape(-1, channels))
+    if not sizes.has_bias:
+        return recorder.finish()
     if len(places) > 100:  # NumPy broadcasts a long row much faster than a short one
         recorder.call(np.ndarray.__setitem__, biases := recorder.blank(out.shape[1:]), ..., bias)
         bias = biases

@@ -9,8 +9,8 @@ overlaps the next row's, so the copy is only kw times the input, and not kh * kw
 import numpy as np
 
 from fnnet.core import Array, Shape
-from fnnet.kernels.layout import padded_shape, unpad
-from fnnet.kernels.products import STAGGER, contiguous
+from fnnet.kernels.layout import STAGGER, in_order, padded_shape, unpad
+from fnnet.kernels.products import contiguous
 from fnnet.kernels.recording import Recorder
 from fnnet.kernels.sizes import Sizes
 
@@ -25,6 +25,8 @@ def _overlaps(sizes: Sizes) -> float:
 
 
 def _by_planes(sizes: Sizes) -> bool:
+    if sizes.is_pointwise:
+        return False
     return sizes.depth < FEW or (_overlaps(sizes) >= TALL and sizes.out_shape[1] * sizes.shape[2] >= LONG)
 
 
@@ -42,7 +44,7 @@ def arranged_shape(sizes: Sizes) -> Shape:
 def arranged(sizes: Sizes, x: Array) -> Array:
     """(H, W, N, C) maps with any strides -> contiguous ones, or padded planes (C, H, W, N)."""
     if not _by_planes(sizes):
-        return np.ascontiguousarray(x)
+        return in_order(x)
     if x.strides[2] % CLASH == 0:  # gathering from samples this far apart is slow, so first move them further apart
         samples = x.transpose(2, 3, 0, 1)
         spaced = np.empty((len(samples), samples[0].size + STAGGER), x.dtype)[:, STAGGER:].reshape(samples.shape)

@@ -4,60 +4,118 @@ A *tap* is one position within the window. In (H, W, N, C) order, the pixels at 
 runs of memory, so a window of k pixels costs k - 1 fast passes and no gathering.
 """
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fnnet.core import Array, Functions, Grads, Pair, Params, Shape, Window
+from fnnet.execution import calls
 from fnnet.kernels.layout import pad, to_hwnc, to_nchw, unpad, window_places
+from fnnet.kernels.recording import Recorder, Recording, replay
 from fnnet.keys import Key
 
 SMALL = 1 << 14  # in maps of up to this many values the runs are short, and one `take` gathers the taps sooner
 
 
-@lru_cache(maxsize=256)
-def _tap_layout(window: Window, axis: int, shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
-    positions, step = (shape[axis] - window.kernel[axis]) // window.stride[axis] + 1, strides[axis]
-    return (
-        (window.kernel[axis], *shape[:axis], positions, *shape[axis + 1 :]),
-        (step, *strides[:axis], step * window.stride[axis], *strides[axis + 1 :]),
-    )
-
-
 def _taps(window: Window, maps: Array, axis: int) -> Array:
-    """For each tap along `axis`, a view of padded, contiguous maps at that tap of every window."""
-    shape, strides = _tap_layout(window, axis, maps.shape, maps.strides)
-    return np.ndarray(shape, maps.dtype, maps, 0, strides)
+    """For each tap along `axis`, a view of padded maps at that tap of every window."""
+    shape, strides = list(maps.shape), list(maps.strides)
+    shape[axis] = (shape[axis] - window.kernel[axis]) // window.stride[axis] + 1
+    strides[axis] *= window.stride[axis]
+    return np.ndarray((window.kernel[axis], *shape), maps.dtype, maps, 0, (maps.strides[axis], *strides))
 
 
-def _reduce(function: np.ufunc, taps: Array) -> Array:
-    """`function.reduce(taps)`, without that method's extra pass."""
-    out = function(taps[0], taps[1]) if len(taps) > 1 else taps[0].copy()
-    for index in range(2, len(taps)):
-        function(out, taps[index], out=out)
+def _reduce(recorder: Recorder, function: Callable, taps: Array, out: Array) -> None:
+    """Folds a function of two arrays over the taps."""
+    recorder.call(function, *taps[:2], out) if len(taps) > 1 else recorder.call(np.copyto, out, taps[0])
+    for tap in taps[2:]:
+        recorder.call(function, out, tap, out)
+
+
+def _shapes(window: Window, shape: Shape) -> tuple[Shape, Shape]:
+    """What padded maps become by pooling across, and then down."""
+    rows, columns = window._replace(padding=(0, 0)).positions(*shape[:2])
+    return (shape[0], columns, *shape[2:]), (rows, columns, *shape[2:])
+
+
+@lru_cache(maxsize=256)
+def _pooling(function: Callable, window: Window, shape: Shape, dtype: np.dtype) -> tuple[Recording, Shape]:
+    out_shape = _shapes(window, shape)[1]
+    recorder = Recorder(dtype, shape, out_shape)
+    padded, out = recorder.arguments
+    _reduce(recorder, function, _taps(window, padded, 0), down := recorder.blank((len(out), *shape[1:])))
+    _reduce(recorder, function, _taps(window, down, 1), out)
+    return recorder.finish(), out_shape
+
+
+def _pool(function: Callable, window: Window, padded: Array) -> Array:
+    recording, shape = _pooling(function, window, padded.shape, padded.dtype)
+    replay(recording, padded, out := np.empty(shape, padded.dtype))
     return out
 
 
-def _pool(function: np.ufunc, window: Window, padded: Array) -> Array:
-    return _reduce(function, _taps(window, _reduce(function, _taps(window, padded, 0)), 1))
+class _Winners(NamedTuple):
+    """The calls in training, and the shapes of the output and the two sets of masks."""
+
+    forward: Recording
+    backward: Recording
+    shapes: tuple[Shape, ...]
 
 
-class Winners(NamedTuple):
-    """Along one axis: the shape of the input, and for each tap but the last, a mask of where it holds the maximum."""
+@lru_cache(maxsize=256)
+def _winners(window: Window, shape: Shape, dtype: np.dtype) -> _Winners:
+    """Along each axis, each tap but the last gets a mask of where it holds the maximum.
 
-    shape: Shape
-    masks: Array
+    Pooling across first, and then down, makes the first maximum in reading order win.
+    """
+    half, out_shape = _shapes(window, shape)
+    masks = (window.kernel[1] - 1, *half), (window.kernel[0] - 1, *out_shape)
+    forward, backward = Recorder(dtype, shape, out_shape), Recorder(dtype, shape, out_shape)
+    for recorder in (forward, backward):
+        recorder.arguments += [recorder.blank(each, bool) for each in masks]
+
+    (padded, out, across, down), maxima = forward.arguments, forward.blank(half)
+    for axis, maps, pooled, where in ((1, padded, maxima, across), (0, maxima, out, down)):
+        _reduce(forward, calls.maximum, taps := _taps(window, maps, axis), pooled)
+        forward.call(np.equal, taps[:-1], pooled, where)
+
+    (dpadded, dout, across, down), dmaxima = backward.arguments, backward.blank(half)
+    _to_winners(backward, window, 0, down, dout, dmaxima)
+    _to_winners(backward, window, 1, across, dmaxima, dpadded)
+    return _Winners(forward.finish(), backward.finish(), (out_shape, *masks))
 
 
-def _maxima_and_winners(window: Window, x: Array) -> tuple[Array, tuple[Winners, ...]]:
-    """Pooling across first, and then down, makes the first maximum in reading order win."""
-    maps, winners = pad(window, to_hwnc(x), -np.inf), []
-    for axis in (1, 0):
-        shape, taps = maps.shape, _taps(window, maps, axis)
-        maps = _reduce(np.maximum, taps)
-        winners.append(Winners(shape, taps[:-1] == maps))
-    return to_nchw(maps), tuple(winners)
+def _to_winners(recorder: Recorder, window: Window, axis: int, masks: Array, dmaxima: Array, dx: Array) -> None:
+    """Sends each window's gradient to its first maximum along one axis.
+
+    The taps are visited in order. Where a tap holds the maximum it takes the gradient that is still unclaimed, so
+    later ties get nothing. The last tap needs no mask: it takes all that remains.
+    """
+    kernel, stride = window.kernel[axis], window.stride[axis]
+    written = dmaxima.shape[axis] * stride if kernel >= max(2, stride) else 0
+    if written < dx.shape[axis]:
+        recorder.call(np.ndarray.fill, dx[written:] if axis == 0 else dx[:, written:], 0)
+    taps, unclaimed, rest = _taps(window, dx, axis), dmaxima, recorder.blank(dmaxima.shape)
+    for index, (tap, mask) in enumerate(zip(taps, masks, strict=False)):
+        taken = tap if index < stride else recorder.blank(tap.shape)  # the first taps do not overlap, and need not add
+        recorder.call(np.multiply, unclaimed, mask, taken)
+        if taken is not tap:
+            recorder.call(np.add, tap, taken, tap)
+        if index + 2 == kernel <= stride:
+            return recorder.call(np.subtract, unclaimed, taken, taps[-1])
+        recorder.call(np.subtract, unclaimed, taken, unclaimed := rest)
+    recorder.call(np.add, taps[-1], unclaimed, taps[-1])
+
+
+def _maxima_and_masks(window: Window, x: Array) -> tuple[Array, tuple]:
+    padded = pad(window, to_hwnc(x), -np.inf)
+    winners = _winners(window, padded.shape, x.dtype)
+    out_shape, across, down = winners.shapes
+    masks = np.empty(across, bool), np.empty(down, bool)
+    replay(winners.forward, padded, out := np.empty(out_shape, x.dtype), *masks)
+    return to_nchw(out), (padded.shape, masks)
 
 
 @lru_cache(maxsize=256)
@@ -72,41 +130,14 @@ def _max_forward(window: Window, params: Params, x: Array, *, key: Key | None = 
         taps = maps.reshape(-1, *maps.shape[2:]).take(_places(window, maps.shape[:2]), 0, None, "wrap")
         return np.maximum.reduce(taps).transpose(2, 3, 0, 1), x
     if key is None:
-        return to_nchw(_pool(np.maximum, window, pad(window, to_hwnc(x), -np.inf))), x
-    return _maxima_and_winners(window, x)
+        return to_nchw(_pool(calls.maximum, window, pad(window, to_hwnc(x), -np.inf))), x
+    return _maxima_and_masks(window, x)
 
 
 def _max_backward(window: Window, cache: Any, dout: Array) -> Grads:
-    across, down = cache if isinstance(cache, tuple) else _maxima_and_winners(window, cache)[1]
-    dpadded = _to_winners(window, 1, across, _to_winners(window, 0, down, to_hwnc(dout)))
+    shape, masks = cache if isinstance(cache, tuple) else _maxima_and_masks(window, cache)[1]
+    replay(_winners(window, shape, dout.dtype).backward, dpadded := np.empty(shape, dout.dtype), to_hwnc(dout), *masks)
     return Grads(to_nchw(unpad(window, dpadded)))
-
-
-def _to_winners(window: Window, axis: int, winners: Winners, dmaxima: Array) -> Array:
-    """Sends each window's gradient to its first maximum along one axis.
-
-    The taps are visited in order. Where a tap holds the maximum it takes the gradient that is still unclaimed, so
-    later ties get nothing. The last tap needs no mask: it takes all that remains.
-    """
-    kernel, stride, (shape, masks) = window.kernel[axis], window.stride[axis], winners
-    dx = np.empty(shape, dmaxima.dtype)
-    written = dmaxima.shape[axis] * stride if kernel >= max(2, stride) else 0
-    if written < shape[axis]:
-        dx.swapaxes(0, axis)[written:] = 0
-    taps, unclaimed = _taps(window, dx, axis), dmaxima
-    for index in range(kernel - 1):
-        tap = taps[index]
-        if index < stride:  # these taps do not overlap each other, so they can write instead of add
-            taken = np.multiply(unclaimed, masks[index], out=tap)
-        else:
-            tap += (taken := unclaimed * masks[index])
-        if index + 2 == kernel <= stride:
-            np.subtract(unclaimed, taken, out=taps[-1])
-            return dx
-        unclaimed = np.subtract(unclaimed, taken, out=unclaimed if index else None)
-    last = taps[-1]
-    last += unclaimed
-    return dx
 
 
 def maximum(window: Window) -> Functions:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fnnet.core import Array, Shape
 from fnnet.execution.threads import blas_kernel
+from fnnet.kernels.layout import STAGGER
 from fnnet.kernels.recording import Recorder
 from fnnet.trees import read_only
 
@@ -22,7 +23,6 @@ REREAD = 160_000  # a matrix of up to this size stays in the cache: a few rows m
 DOTS = 1200  # the most outputs of a product that is done in place although its right factor is transposed
 LONGEST_SUM = 512  # BLAS may add the terms of a small product one by one, and rounding grows with their number
 LANES = 16  # floats in the widest vector
-STAGGER = 16  # values between the rows of a temporary. Rows a power of two apart compete for one set of the cache
 
 
 class Stack(NamedTuple):
@@ -98,7 +98,7 @@ def sum_of_products(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
 
 def column_sums(recorder: Recorder, a: Array, out: Array, adds: bool = False) -> None:
     """out = the sum of the rows of `a`, or out += that. As a product, it is much faster than NumPy's sum."""
-    matmul_by_columns(recorder, read_only(np.ones((1, len(a)), recorder.dtype)), a, out[None], adds)
+    matmul_by_columns(recorder, read_only(np.ones((1, a.shape[-2]), recorder.dtype)), a, out[..., None, :], adds)
 
 
 def staggered(recorder: Recorder, shape: Shape) -> Array:

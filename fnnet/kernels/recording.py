@@ -8,16 +8,24 @@ sees when each temporary is last used, and gives its memory to the next one, whi
 
 import ctypes
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import DTypeLike
+from toolz import concat, partition
 
 from fnnet.core.shapes import Array, Shape
+from fnnet.execution.calls import Call, View
+from fnnet.execution.lanes import Phase, is_long, schedule
+from fnnet.execution.threads import available, run_phases
 
+T = TypeVar("T")
 LINE = 64  # bytes in a cache line
+BYTE = np.dtype(np.uint8)
 
 
 def empty(shape: Shape, dtype: np.dtype) -> Array:
@@ -26,33 +34,38 @@ def empty(shape: Shape, dtype: np.dtype) -> Array:
     return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % LINE)
 
 
-class View(NamedTuple):
-    """Where a view lies: in the array with this number."""
-
-    home: int
-    shape: Shape
-    offset: int
-    strides: Shape
-
-
-class Recording(NamedTuple):
+class Program(NamedTuple):
     """Each call picks its operands from the arguments, the space for temporaries, the views and the constants."""
 
-    calls: tuple[tuple[Callable[..., Any], itemgetter], ...]
+    phases: list[list[list[tuple[Callable[..., Any], itemgetter]]]]  # in each phase, the calls of each lane
     views: tuple[tuple[Any, ...], ...]
     constants: tuple[Any, ...]
     scratch: Shape
-    dtype: np.dtype
+
+
+class Recording:
+    """A kernel's calls, and for each number of threads that it has met, a program that makes them."""
+
+    def __init__(self, calls: list[Call], arguments: list[View], sizes: list[int]) -> None:
+        self.is_long = is_long(calls)
+        self.program = cache(lambda threads: _program(schedule(calls, threads), arguments, sizes))
 
 
 def replay(recording: Recording, *arguments: Array) -> None:
     """Makes the calls on these arguments. Any that a call takes a view of must be C-contiguous."""
-    calls, views, constants, scratch, dtype = recording
-    operands = [*arguments, empty(scratch, dtype)]
-    operands += [np.ndarray(shape, dtype, operands[home], offset, strides) for home, shape, offset, strides in views]
+    phases, views, constants, scratch = recording.program(available() if recording.is_long else 1)
+    operands = [*arguments, empty(scratch, BYTE)]
+    operands += [np.ndarray(shape, dtype, operands[home], at, strides) for home, shape, at, strides, dtype in views]
     operands += constants
-    for function, pick in calls:
-        function(*pick(operands))
+
+    def run(calls: list) -> None:
+        for function, pick in calls:
+            function(*pick(operands))
+
+    if recording.is_long:
+        run_phases(run, phases)
+    else:
+        run(phases[0][0])
 
 
 class Recorder:
@@ -62,46 +75,64 @@ class Recorder:
         self.dtype = dtype
         self._blanks: WeakValueDictionary[int, Array] = WeakValueDictionary()
         self._sizes: list[int] = []
-        self._calls: list[tuple[Callable[..., Any], list[Any]]] = []
+        self._calls: list[Call] = []
+        self._parts: tuple[tuple[int, int], ...] = ()
         self.arguments = [self.blank(shape) for shape in shapes]
 
-    def blank(self, shape: Shape) -> Array:
+    def blank(self, shape: Shape, dtype: DTypeLike | None = None) -> Array:
         """A new temporary."""
-        self._blanks[len(self._sizes)] = blank = np.empty(shape, self.dtype)
+        self._blanks[len(self._sizes)] = blank = np.empty(shape, dtype or self.dtype)
         self._sizes.append(-(-blank.nbytes // LINE) * LINE)
         return blank
 
     def call(self, function: Callable[..., Any], *operands: Any) -> None:
         """Notes `function(*operands)`. Any array that is not a view of a blank is a constant, and read-only."""
-        self._calls.append((function, [self._located(o) if isinstance(o, np.ndarray) else o for o in operands]))
+        located = tuple(self._located(o) if isinstance(o, np.ndarray) else o for o in operands)
+        self._calls.append(Call(function, located, self._parts))
 
-    def _located(self, array: Array) -> View | Array:
+    def apart(self, parts: Sequence[T]) -> Iterator[T]:
+        """Iterates over parts of the work, and notes that each had best stay on one thread. It is only a hint."""
+        outer = self._parts
+        for index, part in enumerate(parts):
+            self._parts = (*outer, (index, len(parts)))
+            yield part
+        self._parts = outer
+
+    def _located(self, array: Array) -> Any:
         for home, blank in self._blanks.items():
             if array is blank or array.base is blank:
                 offset = array.ctypes.data - blank.ctypes.data if array.size else 0
-                return View(home, array.shape, offset, array.strides)
+                return View(home, array.shape, offset, array.strides, array.dtype)
         assert not array.flags.writeable, "this is a copy of a blank, not a view"
         return array
 
     def finish(self) -> Recording:
-        """The recording, with all temporaries in one array."""
-        lives: dict[int, range] = {}
-        for time, (_, operands) in enumerate(self._calls):
-            for home in {o.home for o in operands if type(o) is View and o.home >= len(self.arguments)}:
-                lives[home] = range(lives[home].start if home in lives else time, time + 1)
-        starts = _packed(lives, self._sizes)
+        """All that was noted."""
+        return Recording(self._calls, list(map(self._located, self.arguments)), self._sizes)
 
-        def placed(o: Any) -> Any:
-            return o._replace(home=-1, offset=starts[o.home] + o.offset) if type(o) is View and o.home in starts else o
 
-        calls = [(function, list(map(placed, operands))) for function, operands in self._calls]
-        whole = [self._located(argument) for argument in self.arguments]
-        views = dict.fromkeys(o for _, operands in calls for o in operands if type(o) is View and o not in whole)
-        constants = {id(o): o for _, operands in calls for o in operands if type(o) is not View}
-        number = {operand: index for index, operand in enumerate([*whole, "scratch", *views, *constants])}
-        picks = [(f, itemgetter(*(number[o if type(o) is View else id(o)] for o in operands))) for f, operands in calls]
-        size = max((start + self._sizes[home] for home, start in starts.items()), default=0) // self.dtype.itemsize
-        return Recording(tuple(picks), tuple(map(tuple, views)), tuple(constants.values()), (size,), self.dtype)
+def _program(phases: list[Phase], arguments: list[View], sizes: list[int]) -> Program:
+    """Puts all temporaries into one array, and numbers the operands."""
+    # Lanes do not keep step with each other, so a phase of several lanes counts as one moment.
+    moments = list(concat([list(concat(lanes))] if len(lanes) > 1 else partition(1, lanes[0]) for lanes in phases))
+    lives: dict[int, range] = {}
+    for time, calls in enumerate(moments):
+        for home in {view.home for call in calls for view in call.views if view.home >= len(arguments)}:
+            lives[home] = range(lives[home].start if home in lives else time, time + 1)
+    starts = _packed(lives, sizes)
+
+    operands = list(concat(call.operands for call in concat(moments)))
+    views = dict.fromkeys(o for o in operands if type(o) is View and o not in arguments)
+    constants = {id(o): o for o in operands if type(o) is not View}
+    number = {operand: index for index, operand in enumerate([*arguments, "scratch", *views, *constants])}
+
+    def numbered(call: Call) -> tuple[Callable[..., Any], itemgetter]:
+        return call.function, itemgetter(*(number[o if type(o) is View else id(o)] for o in call.operands))
+
+    placed = (v._replace(home=-1, offset=starts[v.home] + v.offset) if v.home in starts else v for v in views)
+    size = max((start + sizes[home] for home, start in starts.items()), default=0)
+    calls = [[list(map(numbered, lane)) for lane in lanes] for lanes in phases]
+    return Program(calls, tuple(map(tuple, placed)), tuple(constants.values()), (size,))
 
 
 def _packed(lives: dict[int, range], sizes: list[int]) -> dict[int, int]:

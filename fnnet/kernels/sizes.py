@@ -14,6 +14,17 @@ class Sizes(NamedTuple):
     channels: int
     groups: int
     depth: int
+    has_bias: bool
+
+    @property
+    def is_depthwise(self) -> bool:
+        """Whether each output channel has one input channel to itself."""
+        return self.depth == 1 and 1 < self.groups == self.channels
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each output pixel depends on the same input pixel alone."""
+        return self.window.kernel == self.window.stride == (1, 1) and self.window.padding == (0, 0)
 
     @property
     def filters_shape(self) -> Shape:

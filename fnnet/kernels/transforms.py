@@ -50,11 +50,12 @@ def to_points(recorder: Recorder, tiling: Tiling, x: Array, values: Array) -> No
 
 
 def from_points(recorder: Recorder, tiling: Tiling, values: Array, out: Array) -> None:
-    """The transpose of `to_points`. Each tile writes the pixels that are new, and adds to those of the tile before."""
+    """The transpose of `to_points`. Each tile writes the pixels that are new, and adds to those of earlier tiles."""
     for axis, pixels, points in reversed(_stages(recorder, tiling, out, values)):
         span = range(axis.matrix.shape[1])
         overlap = len(span) - axis.step
-        for adds, first, later in ((False, span, span[overlap:]), (True, range(0), span[:overlap])):
+        shared = (span[:overlap][start : start + axis.step] for start in range(0, overlap, axis.step))
+        for adds, first, later in ((False, span, span[overlap:]), *((True, range(0), part) for part in shared)):
             for matrix, of_pixels, of_points in _runs(axis, pixels, points, first, later):
                 if matrix.size:
                     matmul_by_columns(recorder, read_only(matrix.T.copy()), of_points, of_pixels, adds)

@@ -15,6 +15,8 @@ from functools import lru_cache
 import numpy as np
 
 from fnnet.core import Array, Shape
+from fnnet.kernels import depthwise
+from fnnet.kernels.layout import in_order
 from fnnet.kernels.products import (
     by_group,
     column_sums,
@@ -34,31 +36,22 @@ KEPT = 1 << 20  # the most values of transformed input that are kept for backwar
 
 
 @lru_cache(maxsize=256)
-def _arranging(sizes: Sizes, dtype: np.dtype) -> tuple[Recording | None, Shape]:
-    """The calls that transform the input once and for all, if it is kept, and the shape that `arranged` gives."""
-    bands = [of_x for of_x, _ in tilings(sizes, dtype)]
-    shape = len(bands), max(math.prod(points_shape(of_x, *sizes.shape[2:])) for of_x in bands)
-    if math.prod(shape) > KEPT:
-        return None, sizes.shape
-    recorder = Recorder(dtype, sizes.shape, shape)
-    x, kept = recorder.arguments
-    for band, of_x in enumerate(bands):
-        to_points(recorder, of_x, x, _inputs(recorder, sizes, kept, band, of_x))
-    return recorder.finish(), shape
+def _kept_shape(sizes: Sizes) -> Shape | None:
+    """A row for each band of the input at the points, or None if that is too much to keep."""
+    values = [math.prod(points_shape(of_x, *sizes.shape[2:])) for of_x, _ in tilings(sizes, np.dtype(float))]
+    return (len(values), max(values)) if len(values) * max(values) <= KEPT else None
 
 
-def _inputs(recorder: Recorder, sizes: Sizes, x: Array, band: int, tiling: Tiling) -> Array:
-    """A band of the input at the points, from what `arranged` gave."""
+def _band(sizes: Sizes, kept: Array, band: int, tiling: Tiling) -> Array:
     shape = points_shape(tiling, *sizes.shape[2:])
-    if x.ndim == 2:
-        return x[band, : math.prod(shape)].reshape(shape)
-    to_points(recorder, tiling, x, inputs := recorder.blank(shape))
-    return inputs
+    return kept[band, : math.prod(shape)].reshape(shape)
 
 
 def _multiplier(recorder: Recorder, sizes: Sizes, filters: Array, is_forward: bool) -> Callable[..., None]:
     """A function (values, out) that, at each point, multiplies the values by the filters' own values there."""
     parts = blocks(sizes, recorder.dtype)
+    if sizes.is_depthwise:
+        return depthwise.multiplier(recorder, sizes, filters, parts[0][1])
 
     @lru_cache(maxsize=1)  # a single block serves all bands
     def filters_at(block: int) -> Array:
@@ -72,76 +65,83 @@ def _multiplier(recorder: Recorder, sizes: Sizes, filters: Array, is_forward: bo
         return outputs_by_group(evaluated, sizes.groups)
 
     def multiply(values: Array, out: Array) -> None:
-        for block, (points, _) in enumerate(parts):
+        for block, (points, _) in enumerate(recorder.apart(parts)):
             matmul_by_rows(
                 recorder, by_group(values[points], sizes.groups), filters_at(block), by_group(out[points], sizes.groups)
             )
 
+    if len(parts) == 1:
+        filters_at(0)
     return multiply
+
+
+def _filter_gradient(recorder: Recorder, sizes: Sizes, dproducts: Array, inputs: Array) -> Array:
+    """The gradient by the filters' values at some points: (points, O, C / groups)."""
+    if sizes.is_depthwise:
+        return depthwise.filter_gradient(recorder, dproducts, inputs)
+    dvalues = staggered(recorder, (len(inputs), sizes.channels, sizes.depth))
+    left, right = by_group(dproducts, sizes.groups), by_group(inputs, sizes.groups)
+    sum_of_products(recorder, left, right, outputs_by_group(dvalues, sizes.groups))
+    return dvalues
 
 
 @lru_cache(maxsize=256)
 def _forward(sizes: Sizes, dtype: np.dtype) -> Recording:
-    recorder = Recorder(dtype, _arranging(sizes, dtype)[1], sizes.filters_shape, (sizes.channels,), sizes.out_shape)
-    (x, filters, bias, out), batch = recorder.arguments, sizes.shape[2]
+    keeps = _kept_shape(sizes)
+    recorder = Recorder(dtype, sizes.shape, sizes.filters_shape, (sizes.channels,), sizes.out_shape, keeps or (0,))
+    (x, filters, bias, out, kept), batch = recorder.arguments, sizes.shape[2]
     multiply = _multiplier(recorder, sizes, filters, is_forward=True)
-    for band, (of_x, of_out) in enumerate(tilings(sizes, dtype)):
-        products = recorder.blank(points_shape(of_out, batch, sizes.channels))
-        inputs = _inputs(recorder, sizes, x, band, of_x)
-        multiply(inputs, products)
-        # The first point reaches every pixel of its tile with weight 1, so that is the place to add the bias.
-        recorder.call(np.add, products[0], bias, products[0])
+    for band, (of_x, of_out) in enumerate(recorder.apart(list(tilings(sizes, dtype)))):
+        inputs = _band(sizes, kept, band, of_x) if keeps else recorder.blank(points_shape(of_x, *sizes.shape[2:]))
+        to_points(recorder, of_x, x, inputs)
+        multiply(inputs, products := recorder.blank(points_shape(of_out, batch, sizes.channels)))
+        if sizes.has_bias:  # the first point reaches every pixel of its tile with weight 1, so the bias is added there
+            recorder.call(np.add, products[0], bias, products[0])
         from_points(recorder, of_out, products, out)
     return recorder.finish()
 
 
 @lru_cache(maxsize=256)
-def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
+def _backward(sizes: Sizes, dtype: np.dtype, x_shape: Shape, needs_dx: bool) -> Recording:
     gradients = sizes.shape, sizes.filters_shape, (sizes.channels,)
-    recorder = Recorder(dtype, _arranging(sizes, dtype)[1], sizes.filters_shape, sizes.out_shape, *gradients)
+    recorder = Recorder(dtype, x_shape, sizes.filters_shape, sizes.out_shape, *gradients)
     (x, filters, dout, dx, dfilters, dbias), batch = recorder.arguments, sizes.shape[2]
-    multiply = _multiplier(recorder, sizes, filters, is_forward=False)
-    for band, (of_x, of_out) in enumerate(tilings(sizes, dtype)):
-        dproducts = recorder.blank(points_shape(of_out, batch, sizes.channels))
-        to_points(recorder, of_out, dout, dproducts)
-        column_sums(recorder, dproducts[0], dbias, adds=band > 0)
-        inputs = _inputs(recorder, sizes, x, band, of_x)
-        for points, transform in blocks(sizes, dtype):
-            dvalues = staggered(recorder, (len(transform), sizes.channels, sizes.depth))
-            left, right = by_group(dproducts[points], sizes.groups), by_group(inputs[points], sizes.groups)
-            sum_of_products(recorder, left, right, outputs_by_group(dvalues, sizes.groups))
+    multiply = _multiplier(recorder, sizes, filters, is_forward=False) if needs_dx else None
+    for band, (of_x, of_out) in enumerate(recorder.apart(list(tilings(sizes, dtype)))):
+        to_points(recorder, of_out, dout, dproducts := recorder.blank(points_shape(of_out, batch, sizes.channels)))
+        if sizes.has_bias:
+            column_sums(recorder, dproducts[0], dbias, adds=band > 0)
+        if x.ndim == 2:
+            inputs = _band(sizes, x, band, of_x)
+        else:
+            to_points(recorder, of_x, x, inputs := recorder.blank(points_shape(of_x, *sizes.shape[2:])))
+        for points, transform in recorder.apart(blocks(sizes, dtype)):
+            dvalues = _filter_gradient(recorder, sizes, dproducts[points], inputs[points])
             part = recorder.blank(dfilters.shape) if band or points.start else dfilters
             matmul_by_rows(recorder, flat(dvalues).T, transform, part.reshape(-1, transform.shape[1]))
             if part is not dfilters:
                 recorder.call(np.add, dfilters, part, dfilters)
-        if needs_dx:
+        if multiply:
             multiply(dproducts, dinputs := recorder.blank(inputs.shape))
             from_points(recorder, of_x, dinputs, dx)
     return recorder.finish()
 
 
 def arranged(sizes: Sizes, x: Array) -> Array:
-    """(H, W, N, C) maps with any strides -> contiguous ones, or a row for each band of their values at the points."""
-    recording, shape = _arranging(sizes, x.dtype)
-    if recording is None:
-        return np.ascontiguousarray(x)
-    replay(recording, np.ascontiguousarray(x), kept := empty(shape, x.dtype))
-    return kept
+    """(H, W, N, C) maps with any strides -> contiguous ones."""
+    return in_order(x)
 
 
-def forward(sizes: Sizes, filters: Array, bias: Array, x: Array) -> Array:
-    """Filters, and maps as `arranged`, -> (H', W', N, O)."""
-    out = empty(sizes.out_shape, x.dtype)
-    replay(_forward(sizes, x.dtype), x, filters, bias, out)
-    return out
+def forward(sizes: Sizes, filters: Array, bias: Array, x: Array) -> tuple[Array, Array]:
+    """Filters, and maps as `arranged`, -> (H', W', N, O), and the maps or their values at the points for backward."""
+    out, keeps = empty(sizes.out_shape, x.dtype), _kept_shape(sizes)
+    replay(_forward(sizes, x.dtype), x, filters, bias, out, kept := empty(keeps, x.dtype) if keeps else x)
+    return out, kept
 
 
 def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> tuple[Array, Array, Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
-    dx, dfilters, dbias = (
-        empty(sizes.shape, x.dtype),
-        empty(sizes.filters_shape, x.dtype),
-        np.empty(sizes.channels, x.dtype),
-    )
-    replay(_backward(sizes, x.dtype, needs_dx), x, filters, dout, dx, dfilters, dbias)
+    dx, dfilters = empty(sizes.shape, x.dtype), empty(sizes.filters_shape, x.dtype)
+    dbias = np.empty(sizes.channels, x.dtype)
+    replay(_backward(sizes, x.dtype, x.shape, needs_dx), x, filters, dout, dx, dfilters, dbias)
     return dx, dfilters, dbias

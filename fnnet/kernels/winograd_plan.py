@@ -17,7 +17,7 @@ from fnnet.kernels.toom_cook import MOST_POINTS, Matrices, growth, matrices
 from fnnet.kernels.transforms import Axis, Tiling
 from fnnet.trees import read_only
 
-LONGEST_KERNEL = 5
+LONGEST_KERNEL = 7
 CACHED = 1 << 19  # values in a band of tiles or a block of filters, if the two limits below allow
 FEWEST_POINTS = 16  # in a block
 FEWEST_ROWS = 64  # tiles * N in a band, so that transforming the filters for it pays; with more channels, as many
@@ -39,6 +39,8 @@ def cost(sizes: Sizes, tile: Pair | None = None) -> float:
         math.prod(_counts(sizes, tile)) * batch,
         sizes.depth * sizes.groups * lanes(channels // sizes.groups),
     )
+    if sizes.is_depthwise:
+        return down * across * (samples * (down + across + 2 * MOVE) + MOVE * 8) * channels
     transforms = (down + across) * sizes.shape[3] + MOVE * channels
     return down * across * (samples * (pairs + transforms) + MOVE * pairs) + CALLS
 
@@ -52,9 +54,9 @@ def _error(sizes: Sizes, tile: Pair) -> float:
 
 @lru_cache(maxsize=256)
 def _best_tile(sizes: Sizes) -> Pair:
-    """The cheapest tile that is exact enough. It is as long as the overlap, so that only neighbours share pixels."""
+    """The cheapest tile that is exact enough."""
     longest = (-(-taps // stride) for taps, stride in zip(sizes.window.kernel, sizes.window.stride, strict=True))
-    rows, columns = (range(max(2, taps - 1), MOST_POINTS - taps + 2) for taps in longest)
+    rows, columns = (range(2, MOST_POINTS - taps + 2) for taps in longest)
     return min(product(rows, columns), key=lambda tile: (max(MOST_ERROR, _error(sizes, tile)), cost(sizes, tile)))
 
 
@@ -70,6 +72,8 @@ def _band_height(sizes: Sizes, tile: Pair) -> int:
     """The most tile rows in a band."""
     (down, across), (_, _, batch, inputs) = _counts(sizes, tile), sizes.shape
     fit = CACHED // (math.prod(_points(sizes, tile)) * across * batch * max(inputs, sizes.channels))
+    if sizes.is_depthwise:  # its filters cost next to nothing
+        return min(down, max(1, fit // 4))
     return min(down, max(fit, -(-max(FEWEST_ROWS, min(sizes.depth, sizes.channels)) // (across * batch))))
 
 
@@ -93,6 +97,6 @@ def tilings(sizes: Sizes, dtype: np.dtype) -> Iterator[tuple[Tiling, Tiling]]:
 def blocks(sizes: Sizes, dtype: np.dtype) -> list[tuple[slice, Array]]:
     """Each block of points, and the matrix that evaluates a filter's kh * kw taps at them."""
     transform = np.kron(*(axis.filters for axis in _axes(sizes))).astype(dtype)
-    most = max(FEWEST_POINTS, CACHED // (sizes.depth * sizes.channels))
+    most = len(transform) if sizes.is_depthwise else max(FEWEST_POINTS, CACHED // (sizes.depth * sizes.channels))
     # The weights enter the product transposed. OpenBLAS is twice as quick if the other factor is transposed too.
     return [(points, read_only(np.asfortranarray(transform[points]))) for points in bands(len(transform), most)]

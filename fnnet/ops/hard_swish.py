@@ -3,6 +3,7 @@
 import numpy as np
 
 from fnnet.core import Array, Grads, Op, Params, constructor
+from fnnet.kernels import activations
 
 
 def forward(params: Params, x: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -20,4 +21,4 @@ def backward(cache: tuple[Array, Array], dout: Array) -> Grads:
 @constructor
 def hard_swish() -> Op:
     """MobileNetV3's activation, which is close to `silu`."""
-    return Op(forward, backward)
+    return Op(forward, backward, fast=activations.HARD_SWISH)

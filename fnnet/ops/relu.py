@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fnnet.core import Array, Functions, Grads, Op, Params, constructor
-from fnnet.kernels import rectifier
+from fnnet.core import Array, Grads, Op, Params, constructor
+from fnnet.kernels import activations
 
 
 def forward(params: Params, x: Array) -> tuple[Array, Array]:
@@ -19,4 +19,4 @@ def backward(x: Array, dout: Array) -> Grads:
 @constructor
 def relu() -> Op:
     """AlexNet's activation, which does not saturate."""
-    return Op(forward, backward, fast=Functions(rectifier.forward, backward))
+    return Op(forward, backward, fast=activations.RELU)

@@ -74,7 +74,7 @@ def _step(
 ) -> TrainState:  # fmt: skip
     batch = as_batch(*(augment(state.key.derive("augment", state.step), batch) if augment else batch))
     key = state.key.derive(state.step)
-    with steady():
+    with steady(workers):
         value, grads, out, seen = backpropagate_in_shards(shards, workers, model, loss, state.params, batch, key)
         if not math.isfinite(value):
             raise DivergedError(

@@ -27,7 +27,7 @@ PURE = {
     "typing",
 }
 ALSO = {
-    "threads.py": {"concurrent", "os", "threading", "threadpoolctl"},
+    "threads.py": {"os", "queue", "threading", "threadpoolctl"},
     "recording.py": {"ctypes", "weakref"},
     "display.py": {"html", "textwrap"},
 }

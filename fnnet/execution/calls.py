@@ -1,0 +1,114 @@
+"""A recorded NumPy call: what it reads and writes, about how long it takes, and how it can be cut into pieces.
+
+A cut never changes a result. A stack of matrix products is cut only between its products, and an elementwise function
+anywhere. Other calls stay whole.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fnnet.core.shapes import Shape
+
+WRITE_FIRST = (np.copyto, np.ndarray.fill, np.ndarray.__setitem__)  # all others write to their last operand
+MULTIPLY_ADDS, BYTES = 90e3, 70e3  # in a microsecond
+SHORTEST = 16  # values in a piece of the axis that is contiguous in memory
+
+
+def maximum(a: Any, b: Any, out: Any) -> None:
+    """`np.maximum`, which takes its `out` only by name."""
+    np.maximum(a, b, out=out)
+
+
+class View(NamedTuple):
+    """Where a view lies: in the array with this number."""
+
+    home: int
+    shape: Shape
+    offset: int
+    strides: Shape
+    dtype: np.dtype
+
+    def part(self, axis: int, start: int, stop: int) -> "View":
+        """The view of a span of one axis."""
+        shape = list(self.shape)
+        shape[axis] = stop - start
+        return self._replace(shape=tuple(shape), offset=self.offset + start * self.strides[axis])
+
+    def overlaps(self, other: "View") -> bool:
+        """Whether the two may share a byte."""
+        if self.home != other.home:
+            return False
+        anchor = np.empty(1, np.uint8)
+        a, b = (np.asarray(_Address(anchor, view)) for view in (self, other))
+        try:
+            return np.shares_memory(a, b, 1000)
+        except np.exceptions.TooHardError:
+            return True
+
+
+class _Address:
+    """Describes a view to NumPy as if its home began at `anchor`. Nothing may read such an array."""
+
+    def __init__(self, anchor: np.ndarray, view: View) -> None:
+        place = {"data": (anchor.ctypes.data + view.offset, True), "shape": view.shape, "strides": view.strides}
+        self.__array_interface__ = place | {"typestr": view.dtype.str, "version": 3}
+
+
+class Call(NamedTuple):
+    """`function(*operands)`, whose operands are views and constants. `parts` holds (index, count) of its loops."""
+
+    function: Callable[..., Any]
+    operands: tuple[Any, ...]
+    parts: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def views(self) -> list[View]:
+        return [operand for operand in self.operands if type(operand) is View]
+
+    @property
+    def out(self) -> View:
+        return self.operands[0 if self.function in WRITE_FIRST else -1]
+
+    @property
+    def microseconds(self) -> float:
+        """An estimate from the shapes alone."""
+        moved = sum(math.prod(view.shape) * view.dtype.itemsize for view in self.views) / BYTES
+        terms = self.operands[0].shape[-1] if self.function is np.matmul else 0
+        return moved + math.prod(self.out.shape) * terms / MULTIPLY_ADDS
+
+    def clashes(self, other: "Call") -> bool:
+        """Whether one of the two writes what the other reads or writes."""
+        return any(map(self.out.overlaps, other.views)) or any(map(other.out.overlaps, self.views))
+
+    def axes(self) -> list[int]:
+        """The axes of the output that can be cut, counted from its end. The outermost in memory comes first."""
+        out = self.out
+        if self.function is np.matmul:
+            axes = range(-len(out.shape), -2)
+        elif isinstance(self.function, np.ufunc) or self.function in (*WRITE_FIRST, maximum):
+            axes = range(-len(out.shape), 0)
+        else:
+            return []
+        return sorted((axis for axis in axes if self._most_pieces(axis) > 1), key=lambda axis: -out.strides[axis])
+
+    def _most_pieces(self, axis: int) -> int:
+        out = self.out
+        return out.shape[axis] // (SHORTEST if out.strides[axis] == out.dtype.itemsize else 1)
+
+    def cut(self, axis: int, pieces: int) -> list["Call"]:
+        """Up to so many calls that together do the same. An operand that is broadcast along the axis goes to each."""
+        length, pieces = self.out.shape[axis], min(pieces, self._most_pieces(axis))
+
+        def part(operand: Any, start: int, stop: int) -> Any:
+            shape = getattr(operand, "shape", ())
+            if len(shape) < -axis or shape[axis] == 1:
+                return operand
+            if type(operand) is View:
+                return operand.part(axis, start, stop)
+            return operand[(..., slice(start, stop), *[slice(None)] * (-axis - 1))]
+
+        spans = ((length * piece // pieces, length * (piece + 1) // pieces) for piece in range(pieces))
+        return [Call(self.function, tuple(part(operand, *span) for operand in self.operands)) for span in spans]
