@@ -6,6 +6,7 @@ anywhere. Other calls stay whole.
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,17 @@ from fnnet.core.shapes import Shape
 
 WRITE_FIRST = (np.copyto, np.ndarray.fill, np.ndarray.__setitem__)  # all others write to their last operand
 MULTIPLY_ADDS, BYTES = 90e3, 70e3  # in a microsecond
-SHORTEST = 16  # values in a piece of the axis that is contiguous in memory
+SHORTEST = 16  # the last axis is cut into multiples of this, which fill whole vectors
 
 
 def maximum(a: Any, b: Any, out: Any) -> None:
     """`np.maximum`, which takes its `out` only by name."""
     np.maximum(a, b, out=out)
+
+
+def column_dots(a: Any, b: Any, out: Any) -> None:
+    """The dot product of each column of `a` with the same column of `b`."""
+    np.einsum("pc,pc->c", a, b, out=out)
 
 
 class View(NamedTuple):
@@ -88,19 +94,20 @@ class Call(NamedTuple):
         out = self.out
         if self.function is np.matmul:
             axes = range(-len(out.shape), -2)
-        elif isinstance(self.function, np.ufunc) or self.function in (*WRITE_FIRST, maximum):
+        elif isinstance(self.function, np.ufunc) or self.function in (*WRITE_FIRST, maximum, column_dots):
             axes = range(-len(out.shape), 0)
         else:
             return []
-        return sorted((axis for axis in axes if self._most_pieces(axis) > 1), key=lambda axis: -out.strides[axis])
+        return sorted((axis for axis in axes if self._units(axis)[0] > 1), key=lambda axis: -out.strides[axis])
 
-    def _most_pieces(self, axis: int) -> int:
-        out = self.out
-        return out.shape[axis] // (SHORTEST if out.strides[axis] == out.dtype.itemsize else 1)
+    def _units(self, axis: int) -> tuple[int, int]:
+        """How many of the smallest pieces the axis holds, and their size."""
+        return (self.out.shape[axis] // (size := SHORTEST if axis == -1 else 1)), size
 
     def cut(self, axis: int, pieces: int) -> list["Call"]:
         """Up to so many calls that together do the same. An operand that is broadcast along the axis goes to each."""
-        length, pieces = self.out.shape[axis], min(pieces, self._most_pieces(axis))
+        units, size = self._units(axis)
+        pieces = min(pieces, units)
 
         def part(operand: Any, start: int, stop: int) -> Any:
             shape = getattr(operand, "shape", ())
@@ -110,5 +117,5 @@ class Call(NamedTuple):
                 return operand.part(axis, start, stop)
             return operand[(..., slice(start, stop), *[slice(None)] * (-axis - 1))]
 
-        spans = ((length * piece // pieces, length * (piece + 1) // pieces) for piece in range(pieces))
+        spans = pairwise([*(units * piece // pieces * size for piece in range(pieces)), self.out.shape[axis]])
         return [Call(self.function, tuple(part(operand, *span) for operand in self.operands)) for span in spans]

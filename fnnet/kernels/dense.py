@@ -1,37 +1,56 @@
-"""The affine layer's gradient by x, with the product cut into parts that BLAS does in place.
+"""The affine layer, with its products cut into parts that threads can share, and that BLAS does in place.
 
 Otherwise BLAS first copies the weights, and for a shard of a few samples that takes longer than the arithmetic.
 """
 
-from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import Any
-
 import numpy as np
 
-from fnnet.core import Array, Grads, Params
-from fnnet.kernels.products import IN_PLACE, multiplies_in_place
+from fnnet.core import Array, Functions, Grads, Params
+from fnnet.kernels.products import IN_PLACE, contiguous, matmul, multiplies_in_place
+from fnnet.kernels.recording import Recorder, recorded
 
 FEW = range(8, 65)  # samples
 CACHED = 1 << 19  # larger weights are read from memory, where the copy costs nothing
+SMALL = 1 << 20  # multiply-adds in a product that is not worth recording
+
+_product = recorded(matmul)
 
 
-@lru_cache(maxsize=256)
-def _parts(samples: int, inputs: int, outputs: int) -> int:
-    """Into how many equal parts the rows of the weights are cut."""
-    if not multiplies_in_place() or samples not in FEW or inputs * outputs > CACHED:
-        return 1
-    return next((inputs // n for n in (32, 16, 8) if inputs % n == 0 and n * samples * outputs <= IN_PLACE), 1)
+def _forward(params: Params, x: Array) -> tuple[Array, tuple[Array, Params]]:
+    x, weight = np.ascontiguousarray(x), np.ascontiguousarray(params["weight"])
+    if len(x) * weight.size < SMALL:
+        out = x @ weight
+    else:
+        _product(x, weight, out := np.empty((len(x), weight.shape[1]), x.dtype))
+    if "bias" in params:
+        out += params["bias"]
+    return out, (x, params)
 
 
-def _backward(param_grads: Callable[..., Params], cache: Any, dout: Array) -> Grads:
-    weight = np.ascontiguousarray(cache.params["weight"])
-    parts, dx = _parts(len(dout), *weight.shape), np.empty(cache.x.shape, dout.dtype)
-    left = np.asfortranarray(dout) if parts > 1 else dout  # BLAS is quickest if both factors are transposed
-    np.matmul(left, weight.reshape(parts, -1, dout.shape[1]).mT, dx.reshape(len(dx), parts, -1).swapaxes(0, 1))
-    return Grads(dx, param_grads(cache, dout))
+@recorded
+def _weight_gradient(recorder: Recorder, x: Array, dout: Array, dweight: Array) -> None:
+    matmul(recorder, x.T, dout, dweight)
 
 
-def backward_with(param_grads: Callable[..., Params]) -> Callable[..., Grads]:
-    """The substitute for the backward of `fnnet.ops.affine`."""
-    return partial(_backward, param_grads)
+@recorded
+def _input_gradient(recorder: Recorder, weight: Array, dout: Array, dx: Array) -> None:
+    rows = [n for n in (32, 16, 8) if len(weight) % n == 0 and n * dout.size <= IN_PLACE]
+    if not (rows and multiplies_in_place() and len(dout) in FEW and weight.size <= CACHED):
+        return matmul(recorder, dout, weight.T, dx)
+    parts, left = len(weight) // rows[0], contiguous(recorder, dout.T).T  # BLAS is quickest with both transposed
+    matmul(recorder, left, weight.reshape(parts, rows[0], -1).mT, dx.reshape(len(dx), parts, -1).swapaxes(0, 1))
+
+
+def _param_grads(cache: tuple[Array, Params], dout: Array) -> Params:
+    x, params = cache
+    _weight_gradient(x, np.ascontiguousarray(dout), dweight := np.empty(params["weight"].shape, x.dtype))
+    return {"weight": dweight, "bias": np.add.reduce(dout)} if "bias" in params else {"weight": dweight}
+
+
+def _backward(cache: tuple[Array, Params], dout: Array) -> Grads:
+    (x, params), dout = cache, np.ascontiguousarray(dout)
+    _input_gradient(np.ascontiguousarray(params["weight"]), dout, dx := np.empty_like(x))
+    return Grads(dx, _param_grads(cache, dout))
+
+
+AFFINE = Functions(_forward, _backward, _param_grads)

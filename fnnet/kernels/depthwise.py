@@ -11,21 +11,14 @@ import numpy as np
 from fnnet.core import Array
 from fnnet.kernels.products import column_sums, matmul_by_columns
 from fnnet.kernels.recording import Recorder
-from fnnet.kernels.sizes import Sizes
-
-RUN = 1024  # NumPy is quickest on runs of at least so many values
-
-
-def _repeats(samples: int, channels: int) -> int:
-    """How many samples go into one run."""
-    return next(n for n in range(1, samples + 1) if samples % n == 0 and (n * channels >= RUN or n == samples))
+from fnnet.kernels.sizes import Sizes, repeats
 
 
 def multiplier(recorder: Recorder, sizes: Sizes, filters: Array, transform: Array) -> Callable[..., None]:
     """A function (values, out) that multiplies (points, tiles * N, C) values by the filters' values at the points."""
     evaluated = recorder.blank((len(transform), 1, sizes.channels))
     matmul_by_columns(recorder, transform, filters[:, 0].T, evaluated[:, 0])
-    repeated = recorder.blank((len(transform), _repeats(*sizes.shape[2:]), sizes.channels))
+    repeated = recorder.blank((len(transform), repeats(*sizes.shape[2:]), sizes.channels))
     recorder.call(np.copyto, repeated, evaluated)
 
     def multiply(values: Array, out: Array) -> None:

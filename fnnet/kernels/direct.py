@@ -16,6 +16,7 @@ from fnnet.kernels.products import (
     column_sums,
     contiguous,
     lanes,
+    matmul,
     matmul_by_rows,
     outputs_by_group,
     sum_of_products,
@@ -81,15 +82,41 @@ def _backward(sizes: Sizes, dtype: np.dtype, needs_dx: bool) -> Recording:
     recorder.call(np.copyto, dfilters, total.T)
     if sizes.has_bias:
         column_sums(recorder, sums, dbias)
-    if needs_dx:
-        _add_to_windows(
-            recorder,
-            sizes,
-            outputs_by_group(contiguous(recorder, filters.transpose(2, 0, 1)), sizes.groups),
-            dout,
-            dpadded,
-        )
+    if needs_dx and _dx_by_planes(sizes):
+        _add_to_planes(recorder, sizes, filters, dout, dpadded)
+    elif needs_dx:
+        taps = outputs_by_group(contiguous(recorder, filters.transpose(2, 0, 1)), sizes.groups)
+        _add_to_windows(recorder, sizes, taps, dout, dpadded)
     return recorder.finish()
+
+
+def _dx_by_planes(sizes: Sizes) -> bool:
+    """Whether there are so few input channels that they make poor runs."""
+    return sizes.shape[3] <= 4 and sizes.groups == 1 and not sizes.is_pointwise
+
+
+def _add_to_planes(recorder: Recorder, sizes: Sizes, filters: Array, dout: Array, dpadded: Array) -> None:
+    """The taps are added down the rows first, in long runs. Only what is left is added across, in short ones."""
+    (kernel, stride, _, dilation), (_, columns, batch, channels) = sizes.window, sizes.out_shape
+    by_tap = contiguous(recorder, filters.transpose(2, 1, 0)).reshape(-1, channels)
+    lines = recorder.blank((kernel[1], sizes.depth, len(dpadded), columns, batch))
+    recorder.call(np.ndarray.fill, lines, 0)
+    for rows in _bands(sizes, 8 * sizes.patch):
+        shares = recorder.blank((rows.stop - rows.start, kernel[0], *lines.shape[:2], columns, batch))
+        matmul(
+            recorder,
+            by_tap,
+            dout[rows].reshape(len(shares), -1, channels).mT,
+            shares.reshape(len(shares), len(by_tap), -1),
+        )
+        for i in range(kernel[0]):
+            pixels = lines[:, :, rows.start * stride[0] + i * dilation[0] :: stride[0]][:, :, : len(shares)]
+            recorder.call(np.add, pixels, shares[:, i].transpose(1, 2, 0, 3, 4), pixels)
+    planes = dpadded.reshape(sizes.depth, *dpadded.shape[:3])
+    recorder.call(np.ndarray.fill, planes, 0)
+    for j, line in enumerate(lines):
+        pixels = planes[:, :, j * dilation[1] :: stride[1]][:, :, :columns]
+        recorder.call(np.add, pixels, line, pixels)
 
 
 def _add_to_windows(recorder: Recorder, sizes: Sizes, taps: Array, dout: Array, dpadded: Array) -> None:
@@ -119,4 +146,6 @@ def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool
     dpadded = np.empty(padded_shape(sizes.window, sizes.shape), x.dtype)
     dfilters, dbias = empty(sizes.filters_shape, x.dtype), np.empty(sizes.channels, x.dtype)
     replay(_backward(sizes, x.dtype, needs_dx), x, filters, dout, dpadded, dfilters, dbias)
+    if _dx_by_planes(sizes):
+        dpadded = dpadded.reshape(sizes.depth, *dpadded.shape[:3]).transpose(1, 2, 3, 0)
     return unpad(sizes.window, dpadded), dfilters, dbias

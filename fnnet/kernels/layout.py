@@ -6,29 +6,26 @@ elementwise functions keep the order, so nothing is copied between ops.
 """
 
 import math
-from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fnnet.core import Array, Shape, Window
-from fnnet.kernels.recording import Recorder, Recording, empty, replay
+from fnnet.kernels.recording import Recorder, empty, recorded
 from fnnet.kernels.sizes import bands
 
 BLOCK = 128  # maps that are reordered at a time
 STAGGER = 16  # values between the rows of a temporary. Rows a power of two apart compete for one set of the cache
 
 
-@lru_cache(maxsize=64)
-def _transposing(maps: int, pixels: int, dtype: np.dtype) -> Recording:
-    recorder = Recorder(dtype, (maps, pixels), (pixels, maps))
-    x, out = recorder.arguments
+@recorded
+def _transpose(recorder: Recorder, x: Array, out: Array) -> None:
+    maps, pixels = x.shape
     for block in recorder.apart(bands(maps, BLOCK)):
         for span in bands(pixels, 8 * BLOCK):
             near = recorder.blank((block.stop - block.start, span.stop - span.start + STAGGER))[:, STAGGER:]
             recorder.call(np.copyto, near, x[block, span])
             recorder.call(np.copyto, out[span, block], near.T)
-    return recorder.finish()
 
 
 def in_order(maps: Array) -> Array:
@@ -38,7 +35,7 @@ def in_order(maps: Array) -> Array:
     x, pixels, count = to_nchw(maps), math.prod(maps.shape[:2]), math.prod(maps.shape[2:])
     if not x.flags.c_contiguous or min(pixels, count) < BLOCK // 2:
         return np.ascontiguousarray(maps)
-    replay(_transposing(count, pixels, x.dtype), x.reshape(count, pixels), out := empty((pixels, count), x.dtype))
+    _transpose(x.reshape(count, pixels), out := empty((pixels, count), x.dtype))
     return out.reshape(maps.shape)
 
 

@@ -5,79 +5,109 @@ times as it can. Its sums are products with a row of ones, which BLAS does much 
 taken about a first guess of the mean, so that a large mean costs no digits.
 """
 
+import math
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fnnet.core import Array, Functions, Grads, Params, Shape
 from fnnet.core.statistics import Moments, measured
+from fnnet.execution.calls import column_dots
 from fnnet.kernels.layout import to_hwnc, to_nchw
+from fnnet.kernels.products import column_sums
+from fnnet.kernels.recording import Recorder, recorded
+from fnnet.kernels.sizes import repeats
 from fnnet.keys import Key
 
 
 class _BatchCache(NamedTuple):
-    shifted: Array  # x less the guess of its mean
-    offset: Array  # the mean less that guess
+    shifted: Array  # in training, x less the guess of its mean; at inference, x
+    offset: Array  # the mean of that
     inverse_deviation: Array
     weight: Array
     moments: Moments | None
 
 
+@lru_cache(maxsize=256)
+def _width(shape: Shape) -> int:
+    """The values in a row: all channels of as many pixels and samples as make a long run, which NumPy does fastest."""
+    return shape[1] * repeats(math.prod(shape) // shape[1], shape[1])
+
+
 def _to_rows(x: Array) -> Array:
-    """Images or (N, C) features -> a contiguous matrix with a row for each pixel and N * C columns."""
-    return (to_hwnc(x) if x.ndim == 4 else np.ascontiguousarray(x)).reshape(-1, x.shape[0] * x.shape[1])
+    """Images or (N, C) features -> a contiguous matrix in which each column belongs to one channel."""
+    return (to_hwnc(x) if x.ndim == 4 else np.ascontiguousarray(x)).reshape(-1, _width(x.shape))
 
 
 def _from_rows(rows: Array, shape: Shape) -> Array:
     return to_nchw(rows.reshape(shape[2:] + shape[:2])) if len(shape) == 4 else rows.reshape(shape)
 
 
-def _per_column(values: Array, rows: Array) -> Array:
-    """A value for each channel, repeated to the width of `rows`. NumPy broadcasts long rows much faster than short."""
-    return values[None].repeat(rows.shape[-1] // len(values), axis=0).reshape(-1)
+def _per_column(rows: Array, *values: Array) -> Array:
+    """A row for each of the `values`, which have a number for each channel."""
+    repeated = np.array(values, rows.dtype)[:, None].repeat(rows.shape[1] // len(values[0]), axis=1)
+    return repeated.reshape(len(values), -1)
 
 
-def _channel_sums(rows: Array, channels: int) -> Array:
-    return (np.ones(len(rows), rows.dtype) @ rows).reshape(-1, channels).sum(axis=0)
+def _sum_and_dot(recorder: Recorder, a: Array, b: Array, sums: Array) -> None:
+    column_sums(recorder, a, sums[0])
+    recorder.call(column_dots, a, b, sums[1])
 
 
-def _channel_dots(a: Array, b: Array, channels: int) -> Array:
-    return np.einsum("pc,pc->c", a, b).reshape(-1, channels).sum(axis=0)
+@recorded
+def _shift_and_sum(recorder: Recorder, rows: Array, guess: Array, shifted: Array, sums: Array) -> None:
+    recorder.call(np.subtract, rows, guess, shifted)
+    _sum_and_dot(recorder, shifted, shifted, sums)
+
+
+_sums_of_gradient = recorded(_sum_and_dot)
+
+
+@recorded
+def _scale_and_shift(recorder: Recorder, rows: Array, factors: Array, out: Array) -> None:
+    recorder.call(np.multiply, rows, factors[0], out)
+    recorder.call(np.add, out, factors[1], out)
+
+
+@recorded
+def _gradient(recorder: Recorder, shifted: Array, drows: Array, factors: Array, dx: Array) -> None:
+    slope, intercept, scale = factors
+    recorder.call(np.multiply, shifted, slope, dx)
+    for function, operand in ((np.subtract, intercept), (np.add, drows), (np.multiply, scale)):
+        recorder.call(function, dx, operand, dx)
 
 
 def _batch_forward(eps: float, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, _BatchCache]:
     rows, channels, count = _to_rows(x), x.shape[1], x.size // x.shape[1]
-    guess, variance, offset, moments = params["running_mean"], params["running_var"], np.zeros(1, x.dtype), None
+    shifted, offset, variance, moments = rows, params["running_mean"], params["running_var"], None
     if key is not None:
-        some = rows[len(rows) // 7 :: len(rows) // 3 + 1].reshape(-1, channels)
-        guess = (some.sum(axis=0, dtype=np.float64) / len(some)).astype(x.dtype)
-    shifted = rows - _per_column(guess, rows)
-    if key is not None:
-        offset = _channel_sums(shifted, channels) / count
-        variance = np.maximum(_channel_dots(shifted, shifted, channels) / count - offset**2, 0)
+        some = rows.reshape(-1, channels)[count // 129 :: count // 61 + 1]
+        guess = (np.add.reduce(some, 0, np.float64) / len(some)).astype(x.dtype)
+        shifted, sums = np.empty_like(rows), np.empty((2, rows.shape[1]), x.dtype)
+        _shift_and_sum(rows, _per_column(rows, guess), shifted, sums)
+        offset, squares = np.add.reduce(sums.reshape(2, -1, channels), 1) / count
+        variance = np.maximum(squares - offset * offset, 0)
         moments = measured(count, guess + offset, variance)
     inverse_deviation = 1 / np.sqrt(variance + eps)
     scale = params["weight"] * inverse_deviation
-    out = shifted * _per_column(scale, rows)
-    out += _per_column(params["bias"] - offset * scale, rows)
+    _scale_and_shift(shifted, _per_column(rows, scale, params["bias"] - offset * scale), out := np.empty_like(rows))
     return _from_rows(out, x.shape), _BatchCache(shifted, offset, inverse_deviation, params["weight"], moments)
 
 
 def _batch_backward(cache: _BatchCache, dout: Array) -> Grads:
     shifted, offset, inverse_deviation, weight, moments = cache
-    drows = _to_rows(dout)
-    dbias = _channel_sums(drows, len(weight))
-    dweight = (_channel_dots(drows, shifted, len(weight)) - offset * dbias) * inverse_deviation
+    drows, sums, scale = _to_rows(dout), np.empty((2, shifted.shape[1]), dout.dtype), weight * inverse_deviation
+    _sums_of_gradient(drows, shifted, sums)
+    dbias, dots = np.add.reduce(sums.reshape(2, -1, len(weight)), 1)
+    dweight = (dots - offset * dbias) * inverse_deviation
     if moments is None:
-        dx = drows.copy()
+        dx = drows * _per_column(drows, scale)
     else:
-        slope = -dweight * inverse_deviation / moments.samples
-        dx = shifted * _per_column(slope, drows)
-        dx -= _per_column(dbias / moments.samples + offset * slope, drows)
-        dx += drows
-    dx *= _per_column(weight * inverse_deviation, drows)
+        slope = dweight * inverse_deviation / -moments.samples
+        factors = _per_column(drows, slope, dbias / moments.samples + offset * slope, scale)
+        _gradient(shifted, drows, factors, dx := np.empty_like(drows))
     return Grads(_from_rows(dx, dout.shape), {"weight": dweight, "bias": dbias})
 
 

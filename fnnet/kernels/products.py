@@ -5,6 +5,7 @@ first. For a long, thin product those copies cost more than the arithmetic. So s
 of small ones, which is still one call to NumPy. Without the in-place code, parts that fit the cache are best.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ THIN = 32  # the fewest rows or columns that are worth a product of their own
 REREAD = 160_000  # a matrix of up to this size stays in the cache: a few rows may meet it four at a time, uncopied
 DOTS = 1200  # the most outputs of a product that is done in place although its right factor is transposed
 LONGEST_SUM = 512  # BLAS may add the terms of a small product one by one, and rounding grows with their number
+SHARED, PIECE = 8_000_000, 128  # a product of so many multiply-adds is cut into pieces of so many rows or columns
 LANES = 16  # floats in the widest vector
 
 
@@ -58,7 +60,26 @@ def stacks_for(length: int, cost: int, unit: int, thin: int = THIN, longest: int
     return [Stack(slice(length - rest), parts), Stack(slice(length - rest, None), 1)][: 2 if rest else 1]
 
 
-def _matmul(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
+def _pieces(length: int) -> list[Stack]:
+    """Two, four or eight equal parts of an axis, and perhaps a remainder; or none if the axis is short."""
+    parts = next((parts for parts in (8, 4, 2) if length >= parts * PIECE), 0)
+    rest = length % parts if parts else 0
+    return [Stack(slice(length - rest), parts), Stack(slice(length - rest, None), 1)][: bool(parts) + bool(rest)]
+
+
+def matmul(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
+    """out = a @ b. A single large product becomes a stack, along its longer side, so that threads can share it."""
+    if a.shape[-1] * out.size > SHARED and math.prod(out.shape[:-2]) == 1 and (stacks := _pieces(max(out.shape[-2:]))):
+        for stack in stacks:
+            if out.shape[-2] >= out.shape[-1]:
+                _stacked(recorder, stack.of_rows(a), b[..., None, :, :], stack.of_rows(out))
+            else:
+                _stacked(recorder, a[..., None, :, :], stack.of_rows(b.mT).mT, stack.of_rows(out.mT).mT)
+    else:
+        _stacked(recorder, a, b, out)
+
+
+def _stacked(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
     """Stacks of one matrix lose that axis, since NumPy spends time on each."""
     single = [axis - out.ndim for axis, size in enumerate(out.shape[:-2]) if size == 1]
     recorder.call(np.matmul, *(x.squeeze(tuple(axis for axis in single if axis >= -x.ndim)) for x in (a, b, out)))
@@ -70,14 +91,14 @@ def matmul_by_rows(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
     rereads = size <= REREAD and rows <= 4 * THIN and a.strides[-1] == a.itemsize
     is_dots = rereads and b.strides[-1] != b.itemsize and multiplies_in_place()
     for stack in stacks_for(rows, size, 4, 4 if rereads else THIN, DOTS // b.shape[-1] if is_dots else IN_CACHE):
-        _matmul(recorder, stack.of_rows(a), b[..., None, :, :], stack.of_rows(out))
+        matmul(recorder, stack.of_rows(a), b[..., None, :, :], stack.of_rows(out))
 
 
 def matmul_by_columns(recorder: Recorder, matrix: Array, b: Array, out: Array, adds: bool = False) -> None:
     """out = matrix @ b, or out += that, where `b` has many columns."""
     product = recorder.blank(out.shape) if adds else out
     for stack in stacks_for(b.shape[-1], matrix.size, LANES):
-        _matmul(recorder, matrix, stack.of_rows(b.mT).mT, stack.of_rows(product.mT).mT)
+        matmul(recorder, matrix, stack.of_rows(b.mT).mT, stack.of_rows(product.mT).mT)
     if adds:
         recorder.call(np.add, out, product, out)
 
@@ -92,7 +113,7 @@ def sum_of_products(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
         return matmul_by_rows(recorder, a[0].mT, b[0], out)
     partial = recorder.blank((*a.shape[:-2], parts, left, right))
     for stack, results in zip(stacks, np.split(partial, [stacks[0].parts], axis=-3), strict=False):
-        _matmul(recorder, stack.of_rows(a).mT, stack.of_rows(b), results)
+        matmul(recorder, stack.of_rows(a).mT, stack.of_rows(b), results)
     recorder.call(np.add.reduce, partial, (0, -3), None, out)
 
 

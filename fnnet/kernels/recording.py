@@ -9,8 +9,8 @@ sees when each temporary is last used, and gives its memory to the next one, whi
 import ctypes
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from operator import itemgetter
+from functools import cache, lru_cache, partial
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
@@ -26,6 +26,7 @@ from fnnet.execution.threads import available, run_phases
 T = TypeVar("T")
 LINE = 64  # bytes in a cache line
 BYTE = np.dtype(np.uint8)
+_shape = attrgetter("shape")
 
 
 def empty(shape: Shape, dtype: np.dtype) -> Array:
@@ -53,19 +54,20 @@ class Recording:
 
 def replay(recording: Recording, *arguments: Array) -> None:
     """Makes the calls on these arguments. Any that a call takes a view of must be C-contiguous."""
-    phases, views, constants, scratch = recording.program(available() if recording.is_long else 1)
-    operands = [*arguments, empty(scratch, BYTE)]
+    threads = available() if recording.is_long else 1
+    phases, views, constants, scratch = recording.program(threads)
+    operands = [*arguments, empty(scratch, BYTE) if scratch[0] else None]
     operands += [np.ndarray(shape, dtype, operands[home], at, strides) for home, shape, at, strides, dtype in views]
     operands += constants
-
-    def run(calls: list) -> None:
-        for function, pick in calls:
-            function(*pick(operands))
-
-    if recording.is_long:
-        run_phases(run, phases)
+    if threads > 1:
+        run_phases(partial(_run, operands), phases)
     else:
-        run(phases[0][0])
+        _run(operands, phases[0][0])
+
+
+def _run(operands: list[Any], calls: list[tuple[Callable[..., Any], itemgetter]]) -> None:
+    for function, pick in calls:
+        function(*pick(operands))
 
 
 class Recorder:
@@ -109,6 +111,18 @@ class Recorder:
     def finish(self) -> Recording:
         """All that was noted."""
         return Recording(self._calls, list(map(self._located, self.arguments)), self._sizes)
+
+
+def recorded(kernel: Callable[..., None]) -> Callable[..., None]:
+    """Turns `kernel(recorder, *blanks)` into a function of C-contiguous arrays of one dtype, the results among them."""
+
+    @lru_cache(maxsize=256)
+    def recording(dtype: np.dtype, *shapes: Shape) -> Recording:
+        recorder = Recorder(dtype, *shapes)
+        kernel(recorder, *recorder.arguments)
+        return recorder.finish()
+
+    return lambda *arrays: replay(recording(arrays[0].dtype, *map(_shape, arrays)), *arrays)
 
 
 def _program(phases: list[Phase], arguments: list[View], sizes: list[int]) -> Program:

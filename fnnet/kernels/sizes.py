@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from fnnet.core import Shape, Window
 
+RUN = 1024  # NumPy broadcasts a row much faster if it has at least so many values
+
 
 class Sizes(NamedTuple):
     """The shapes are (H, W, N, C). `channels` counts all outputs, and `depth` the input channels of one group."""
@@ -41,3 +43,9 @@ def bands(count: int, most: int) -> list[slice]:
     """Cuts `range(count)` into the fewest near-equal parts of at most `most` (but at least one) each."""
     parts = -(-count // max(1, most))
     return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+def repeats(samples: int, channels: int) -> int:
+    """How many samples to lay side by side: the fewest that divide `samples` and make a `RUN`, or else the most."""
+    divisors = [n for n in range(1, min(samples, 8 * RUN // channels + 1) + 1) if samples % n == 0]
+    return next((n for n in divisors if n * channels >= RUN), divisors[-1])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fnnet.core import Array, Functions, Grads, LayerError, Op, Params, Shape, constructor
+from fnnet.core import Array, Grads, LayerError, Op, Params, Shape, constructor
 from fnnet.core.checks import at_least, batched
 from fnnet.init import Initializer, he
 from fnnet.kernels import dense
@@ -52,5 +52,5 @@ def affine(features: int, *, init: Initializer = he, bias: bool | float = 0.0) -
     """A fully connected layer. `init` and `bias` are as in `conv2d`."""
     at_least(1, features=features)
     expects = partial(expect_weights, partial(weight_shape, features), features, bias)
-    fast = Functions(forward, dense.backward_with(param_grads), param_grads)
+    fast = dense.AFFINE
     return Op(forward, backward, partial(initialize, features, init, bias), param_grads, expects=expects, fast=fast)
