@@ -12,7 +12,7 @@ from fnnet.execution.calls import Call
 
 Phase = list[list[Call]]  # the calls of each lane
 
-HAND_OVER = 30  # microseconds to start a phase and to end it
+HAND_OVER = 40  # microseconds to wake a thread, and for it to fetch its data from the cache of another
 PIECE = 8  # a shorter piece is not worth a call
 FULL = 400  # lanes this long take only calls that go on with their work, so that temporaries stay few
 MOST_LANES = 16
@@ -28,7 +28,7 @@ def _duration(phases: list[Phase]) -> float:
 
 def is_long(calls: Sequence[Call]) -> bool:
     """Whether other threads could be of any use."""
-    return _length(calls) > 3 * HAND_OVER
+    return _length(calls) > 4 * HAND_OVER
 
 
 def _ways(call: Call, lanes: int, first: int, by_parts: bool) -> list[dict[int, Call]]:

@@ -49,7 +49,7 @@ def _relu_gradient(x: Array, dout: Array, out: Array | None) -> Array:
 
 
 def _relu_backward(x: Array, dout: Array) -> Grads:
-    return Grads(_elementwise(_relu_gradient, x, dout))
+    return Grads(dout * (x > 0) if x.size <= WORTH_THREADS else _elementwise(_relu_gradient, x, dout))
 
 
 def _hard_swish(x: Array, out: Array | None) -> Array:

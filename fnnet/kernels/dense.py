@@ -6,19 +6,18 @@ Otherwise BLAS first copies the weights, and for a shard of a few samples that t
 import numpy as np
 
 from fnnet.core import Array, Functions, Grads, Params
-from fnnet.kernels.products import IN_PLACE, contiguous, matmul, multiplies_in_place
+from fnnet.kernels.products import IN_PLACE, SHARED, Stack, contiguous, matmul, multiplies_in_place, stacks_for
 from fnnet.kernels.recording import Recorder, recorded
 
 FEW = range(8, 65)  # samples
 CACHED = 1 << 19  # larger weights are read from memory, where the copy costs nothing
-SMALL = 1 << 20  # multiply-adds in a product that is not worth recording
 
 _product = recorded(matmul)
 
 
 def _forward(params: Params, x: Array) -> tuple[Array, tuple[Array, Params]]:
     x, weight = np.ascontiguousarray(x), np.ascontiguousarray(params["weight"])
-    if len(x) * weight.size < SMALL:
+    if len(x) * weight.size <= SHARED:
         out = x @ weight
     else:
         _product(x, weight, out := np.empty((len(x), weight.shape[1]), x.dtype))
@@ -29,7 +28,8 @@ def _forward(params: Params, x: Array) -> tuple[Array, tuple[Array, Params]]:
 
 @recorded
 def _weight_gradient(recorder: Recorder, x: Array, dout: Array, dweight: Array) -> None:
-    matmul(recorder, x.T, dout, dweight)
+    for stack in stacks_for(len(dweight), dout.size, 8, thin=8) if len(x) <= 32 else [Stack(slice(None), 1)]:
+        matmul(recorder, stack.of_rows(x.T), dout[None], stack.of_rows(dweight))
 
 
 @recorded
@@ -43,7 +43,10 @@ def _input_gradient(recorder: Recorder, weight: Array, dout: Array, dx: Array) -
 
 def _param_grads(cache: tuple[Array, Params], dout: Array) -> Params:
     x, params = cache
-    _weight_gradient(x, np.ascontiguousarray(dout), dweight := np.empty(params["weight"].shape, x.dtype))
+    if x.size * dout.shape[1] <= SHARED:
+        dweight = x.T @ dout
+    else:
+        _weight_gradient(x, np.ascontiguousarray(dout), dweight := np.empty(params["weight"].shape, x.dtype))
     return {"weight": dweight, "bias": np.add.reduce(dout)} if "bias" in params else {"weight": dweight}
 
 

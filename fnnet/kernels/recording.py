@@ -8,6 +8,7 @@ sees when each temporary is last used, and gives its memory to the next one, whi
 
 import ctypes
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial
 from operator import attrgetter, itemgetter
@@ -21,10 +22,11 @@ from toolz import concat, partition
 from fnnet.core.shapes import Array, Shape
 from fnnet.execution.calls import Call, View
 from fnnet.execution.lanes import Phase, is_long, schedule
-from fnnet.execution.threads import available, run_phases
+from fnnet.execution.threads import run_phases, steady
 
 T = TypeVar("T")
 LINE = 64  # bytes in a cache line
+KEPT = 8 << 20  # bytes of temporaries that each thread keeps, so that their views need to be made only once
 BYTE = np.dtype(np.uint8)
 _shape = attrgetter("shape")
 
@@ -36,33 +38,61 @@ def empty(shape: Shape, dtype: np.dtype) -> Array:
 
 
 class Program(NamedTuple):
-    """Each call picks its operands from the arguments, the space for temporaries, the views and the constants."""
+    """Each call picks its operands from views of the arguments, the arguments, temporaries and constants."""
 
     phases: list[list[list[tuple[Callable[..., Any], itemgetter]]]]  # in each phase, the calls of each lane
     views: tuple[tuple[Any, ...], ...]
+    temporaries: tuple[tuple[Any, ...], ...]
     constants: tuple[Any, ...]
-    scratch: Shape
+    scratch: int  # the bytes that the temporaries lie in
+
+
+class _Workspace(threading.local):
+    """Each thread keeps some memory for temporaries."""
+
+    def __init__(self) -> None:
+        self.memory = empty((KEPT,), BYTE)
+
+
+_workspace = _Workspace()
 
 
 class Recording:
     """A kernel's calls, and for each number of threads that it has met, a program that makes them."""
 
     def __init__(self, calls: list[Call], arguments: list[View], sizes: list[int]) -> None:
-        self.is_long = is_long(calls)
+        self.is_long, self.has_run = is_long(calls), False
         self.program = cache(lambda threads: _program(schedule(calls, threads), arguments, sizes))
+        self.of_thread = threading.local()  # (workspace, phases, views, other operands) for each number of threads
+
+    def bound(self, threads: int, arguments: tuple[Array, ...]) -> tuple[list, list[Any]]:
+        """The phases of a program, and its operands."""
+        workspace, phases, views, others = self.of_thread.__dict__.get(threads, (None,) * 4)
+        if workspace is not _workspace.memory:
+            phases, views, temporaries, constants, scratch = self.program(threads)
+            memory = _workspace.memory if scratch <= KEPT else empty((scratch,), BYTE)
+            others = [np.ndarray(shape, dtype, memory, at, strides) for _, shape, at, strides, dtype in temporaries]
+            others += constants
+            if scratch <= KEPT:
+                self.of_thread.__dict__[threads] = memory, phases, views, others
+        operands = [np.ndarray(shape, dtype, arguments[home], at, strides) for home, shape, at, strides, dtype in views]
+        return phases, [*operands, *arguments, *others]
 
 
 def replay(recording: Recording, *arguments: Array) -> None:
     """Makes the calls on these arguments. Any that a call takes a view of must be C-contiguous."""
-    threads = available() if recording.is_long else 1
-    phases, views, constants, scratch = recording.program(threads)
-    operands = [*arguments, empty(scratch, BYTE) if scratch[0] else None]
-    operands += [np.ndarray(shape, dtype, operands[home], at, strides) for home, shape, at, strides, dtype in views]
-    operands += constants
-    if threads > 1:
-        run_phases(partial(_run, operands), phases)
-    else:
-        _run(operands, phases[0][0])
+    if not recording.is_long:
+        phases, operands = recording.bound(1, arguments)
+        return _run(operands, phases[0][0])
+    with steady() as threads:
+        # Planning for threads takes milliseconds, which a shape that comes only once would not win back.
+        phases, operands = recording.bound(threads if recording.has_run else 1, arguments)
+        recording.has_run = True
+        try:
+            run_phases(partial(_run, operands), phases) if threads > 1 else _run(operands, phases[0][0])
+        except BaseException:  # after an interrupt, other threads may still be writing to the workspace
+            _workspace.memory = empty((KEPT,), BYTE)
+            raise
 
 
 def _run(operands: list[Any], calls: list[tuple[Callable[..., Any], itemgetter]]) -> None:
@@ -138,15 +168,16 @@ def _program(phases: list[Phase], arguments: list[View], sizes: list[int]) -> Pr
     operands = list(concat(call.operands for call in concat(moments)))
     views = dict.fromkeys(o for o in operands if type(o) is View and o not in arguments)
     constants = {id(o): o for o in operands if type(o) is not View}
-    number = {operand: index for index, operand in enumerate([*arguments, "scratch", *views, *constants])}
+    of_arguments, temporaries = [v for v in views if v.home not in starts], [v for v in views if v.home in starts]
+    number = {operand: index for index, operand in enumerate([*of_arguments, *arguments, *temporaries, *constants])}
 
     def numbered(call: Call) -> tuple[Callable[..., Any], itemgetter]:
         return call.function, itemgetter(*(number[o if type(o) is View else id(o)] for o in call.operands))
 
-    placed = (v._replace(home=-1, offset=starts[v.home] + v.offset) if v.home in starts else v for v in views)
+    placed = (view._replace(offset=starts[view.home] + view.offset) for view in temporaries)
     size = max((start + sizes[home] for home, start in starts.items()), default=0)
     calls = [[list(map(numbered, lane)) for lane in lanes] for lanes in phases]
-    return Program(calls, tuple(map(tuple, placed)), tuple(constants.values()), (size,))
+    return Program(calls, tuple(map(tuple, of_arguments)), tuple(map(tuple, placed)), tuple(constants.values()), size)
 
 
 def _packed(lives: dict[int, range], sizes: list[int]) -> dict[int, int]:

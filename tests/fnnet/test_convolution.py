@@ -18,7 +18,7 @@ def assert_kernels_agree(shape, *settings, **named):
         close(actual, expected)
 
 
-@given(pairs(1, 5), pairs(0, 6), pairs(5, 30), st.integers(1, 3), st.sampled_from([1, 2, 17]), st.integers(1, 9))
+@given(pairs(1, 7), pairs(0, 6), pairs(7, 30), st.integers(1, 3), st.sampled_from([1, 2, 17]), st.integers(1, 9))
 def test_winograd_equals_direct(kernel, padding, size, groups, depth, batch):
     assert_kernels_agree((batch, depth * groups, *size), 2 * groups, kernel, padding=padding, groups=groups)
 
@@ -72,6 +72,7 @@ def test_narrow_groups_stay_apart_in_their_bundles(groups, depth, outputs, algor
         ((2048, 8, 14, 14), 8, 3, 1),
         ((32, 32, 32, 32), 64, 3, 2),
         ((16, 32, 31, 33), 32, 7, 2),
+        ((16, 48, 24, 24), 32, 7, 1),
     ],
 )
 def test_float32_winograd_is_close_to_float64_also_in_bands_and_blocks(shape, channels, kernel, stride):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fnnet as fn
-from fnnet.kernels import convolution, dense, few_windows
+from fnnet.kernels import convolution, dense, few_windows, layout
 from tests.catalog import ROWS
 from tests.helpers import close, pairs
 
@@ -40,6 +40,32 @@ def test_winograd(stride, overlap, padding, groups, shape):
     same(op, (shape[0], groups * shape[1], *shape[2:]))
 
 
+@given(pairs(1, 7), pairs(1, 2), pairs(0, 3), st.integers(2, 20), pairs(7, 24), st.booleans())
+def test_depthwise_convolution(kernel, stride, padding, channels, size, bias):
+    same(fn.conv2d(channels, kernel, stride=stride, padding=padding, groups=channels, bias=bias), (3, channels, *size))
+
+
+@given(pairs(1, 3), pairs(1, 4), pairs(0, 2), pairs(9, 14), st.sampled_from([1, 6]))
+def test_dilated_convolution_as_smaller_images(kernel, dilation, borders, size, groups):
+    padding = borders[0] * dilation[0], borders[1] * dilation[1]
+    same(fn.conv2d(6, kernel, padding=padding, dilation=dilation, groups=groups), (2, 6, *size))
+
+
+@pytest.mark.parametrize("op", [fn.relu(), fn.hard_swish()], ids=lambda op: op.kind)
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 3, 0, 1)])
+def test_activations_in_blocks_and_at_their_kinks(op, order):
+    x, dout = np.random.default_rng(0).integers(-8, 9, (2, 9, 33, 31, 30)) / 2
+    for gradient in (dout.transpose(order), dout.transpose(order).copy()):
+        (fast, cache), (plain, saved) = (form.forward({}, x.transpose(order)) for form in (op, fn.plain(op)))
+        close(fast, plain)
+        close(op.backward(cache, gradient).x, fn.plain(op).backward(saved, gradient).x)
+
+
+def test_reordering_in_blocks():
+    x = np.random.default_rng(0).normal(size=(3, 50, 33, 35))
+    assert np.array_equal(layout.to_hwnc(x), x.transpose(2, 3, 0, 1))
+
+
 @given(st.sampled_from([fn.max_pool, fn.avg_pool]), pairs(1, 4), pairs(1, 4), pairs(0, 3), shapes)
 def test_pools_with_ties(pool, kernel, stride, padding, shape):
     same(pool(kernel, stride=stride, padding=(padding[0] % kernel[0], padding[1] % kernel[1])), shape, levels=2)
@@ -56,12 +82,15 @@ def test_the_others(op, shape):
 
 
 @pytest.mark.parametrize("in_place", [False, True])
-@given(samples=st.integers(1, 70), inputs=st.sampled_from([5, 24, 96]), outputs=st.integers(1, 40))
+@given(samples=st.integers(1, 35), inputs=st.sampled_from([5, 24, 96]), outputs=st.integers(1, 40))
 def test_affine(in_place, samples, inputs, outputs):
     with patch.object(dense, "multiplies_in_place", lambda: in_place):
-        dense._parts.cache_clear()
-        same(fn.affine(outputs), (samples, inputs))
-    dense._parts.cache_clear()
+        same(fn.affine(outputs), (2 * samples - in_place, inputs))  # each shape is recorded only once
+
+
+@pytest.mark.parametrize(("samples", "inputs", "outputs"), [(9, 1031, 1027), (1029, 70, 130)])
+def test_affine_with_products_in_pieces(samples, inputs, outputs):
+    same(fn.affine(outputs), (samples, inputs))
 
 
 @pytest.mark.parametrize("in_place", [False, True])

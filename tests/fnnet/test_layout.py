@@ -28,7 +28,7 @@ PURE = {
 }
 ALSO = {
     "threads.py": {"os", "queue", "threading", "threadpoolctl"},
-    "recording.py": {"ctypes", "weakref"},
+    "recording.py": {"ctypes", "threading", "weakref"},
     "display.py": {"html", "textwrap"},
 }
 

@@ -21,7 +21,7 @@ def test_a_temporary_takes_the_place_only_of_one_that_is_done_with():
     recording, values, result = r.finish(), np.arange(800.0), np.empty(800)
     replay(recording, values, result)
     assert (result == 31 * values + 31).all()
-    assert recording.program(1).scratch == (3 * 800 * 8,)
+    assert recording.program(1).scratch == 3 * 800 * 8
 
 
 @pytest.mark.parametrize("kernel", ["SkylakeX", "Haswell"])
