@@ -6,6 +6,7 @@ anywhere. Other calls stay whole.
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -43,24 +44,19 @@ class View(NamedTuple):
         shape[axis] = stop - start
         return self._replace(shape=tuple(shape), offset=self.offset + start * self.strides[axis])
 
-    def overlaps(self, other: "View") -> bool:
-        """Whether the two may share a byte."""
-        if self.home != other.home:
-            return False
-        anchor = np.empty(1, np.uint8)
-        a, b = (np.asarray(_Address(anchor, view)) for view in (self, other))
-        try:
-            return np.shares_memory(a, b, 1000)
-        except np.exceptions.TooHardError:
-            return True
-
 
 class _Address:
-    """Describes a view to NumPy as if its home began at `anchor`. Nothing may read such an array."""
+    """Describes a view to NumPy as if its home began at some address. Nothing may read such an array."""
 
-    def __init__(self, anchor: np.ndarray, view: View) -> None:
-        place = {"data": (anchor.ctypes.data + view.offset, True), "shape": view.shape, "strides": view.strides}
+    def __init__(self, view: View) -> None:
+        place = {"data": (4096 + view.offset, True), "shape": view.shape, "strides": view.strides}
         self.__array_interface__ = place | {"typestr": view.dtype.str, "version": 3}
+
+
+@lru_cache(maxsize=1024)
+def outline(view: View) -> np.ndarray:
+    """An array that lies like the view, for `np.shares_memory` to compare with the outlines of other views."""
+    return np.asarray(_Address(view))
 
 
 class Call(NamedTuple):
@@ -84,10 +80,6 @@ class Call(NamedTuple):
         moved = sum(math.prod(view.shape) * view.dtype.itemsize for view in self.views) / BYTES
         terms = self.operands[0].shape[-1] if self.function is np.matmul else 0
         return moved + math.prod(self.out.shape) * terms / MULTIPLY_ADDS
-
-    def clashes(self, other: "Call") -> bool:
-        """Whether one of the two writes what the other reads or writes."""
-        return any(map(self.out.overlaps, other.views)) or any(map(other.out.overlaps, self.views))
 
     def axes(self) -> list[int]:
         """The axes of the output that can be cut, counted from its end. The outermost in memory comes first."""

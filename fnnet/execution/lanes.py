@@ -6,74 +6,114 @@ call joins the earliest phase that it can. Winograd's convolution then takes thr
 and the filters, it does everything for each row of points, and it transforms the rows back.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
-from fnnet.execution.calls import Call
+import numpy as np
+
+from fnnet.execution.calls import Call, outline
 
 Phase = list[list[Call]]  # the calls of each lane
 
 HAND_OVER = 40  # microseconds to wake a thread, and for it to fetch its data from the cache of another
 PIECE = 8  # a shorter piece is not worth a call
 FULL = 400  # lanes this long take only calls that go on with their work, so that temporaries stay few
-MOST_LANES = 16
+MOST_LANES = 8
+FEW = 20  # a kernel of so few calls is quick to plan, so several axes are tried
+_share_memory: Any = np.shares_memory
 
 
-def _length(lane: Sequence[Call]) -> float:
-    return sum(call.microseconds for call in lane)
+class _Piece:
+    """A call, with the outlines of what it reads and writes."""
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.microseconds, out = call, call.microseconds, call.out
+        self.uses = [(view.home, outline(view), view is out) for view in call.views]
 
 
-def _duration(phases: list[Phase]) -> float:
-    return sum(max(map(_length, lanes)) + HAND_OVER * (len(lanes) > 1) for lanes in phases)
+class _Lane:
+    """The calls of one thread in one phase."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.microseconds = 0.0
+        self.uses: dict[int, list[tuple[np.ndarray, bool]]] = defaultdict(list)
+
+    def add(self, piece: _Piece) -> None:
+        self.calls.append(piece.call)
+        self.microseconds += piece.microseconds
+        for home, array, writes in piece.uses:
+            self.uses[home].append((array, writes))
 
 
-def is_long(calls: Sequence[Call]) -> bool:
-    """Whether other threads could be of any use."""
-    return _length(calls) > 4 * HAND_OVER
+def _clashes(piece: _Piece, lanes: list[_Lane]) -> bool:
+    """Whether the piece may write what the lanes read or write, or read what they write."""
+    try:
+        return any(
+            _share_memory(array, other, 1000)
+            for home, array, writes in piece.uses
+            for lane in lanes
+            for other, other_writes in lane.uses.get(home, ())
+            if writes or other_writes
+        )
+    except np.exceptions.TooHardError:
+        return True
 
 
-def _ways(call: Call, lanes: int, first: int, by_parts: bool) -> list[dict[int, Call]]:
+def _ways(call: Call, lanes: int, first: int, by_parts: bool) -> list[dict[int, _Piece]]:
     """The ways to share a call, each as its pieces by lane. The axis with the rank `first` is preferred."""
     for index, count in call.parts if by_parts else ():
         if count >= lanes:
-            return [{index % lanes: call}]
+            return [{index % lanes: _Piece(call)}]
     pieces, axes = min(lanes, int(call.microseconds / PIECE)), call.axes()
-    cuts = [call.cut(axis, pieces) for axis in axes[first:] + axes[:first]] if pieces > 1 else []
-    if not cuts:
-        return [{lane: call} for lane in range(lanes)]
+    if pieces < 2 or not axes:
+        whole = _Piece(call)
+        return [{lane: whole} for lane in range(lanes)]
+    cuts = [list(map(_Piece, call.cut(axis, pieces))) for axis in axes[first:] + axes[:first]]
     longest = [max(piece.microseconds for piece in cut) for cut in cuts]
     return [dict(enumerate(cut)) for cut, time in zip(cuts, longest, strict=True) if time < 1.2 * min(longest)]
 
 
-def _earliest(way: dict[int, Call], phases: list[Phase]) -> int:
+def _earliest(way: dict[int, _Piece], phases: list[list[_Lane]]) -> int:
     """The first phase that the pieces can join: one of the last two, or a new one."""
-    for index in range(len(phases) - 1, max(-1, len(phases) - 3), -1):
+    for index in reversed(range(len(phases))[-2:]):
         lanes = phases[index]
-        others = (
-            (piece, call) for own, piece in way.items() for lane in lanes if lane is not lanes[own] for call in lane
-        )
-        if any(piece.clashes(call) for piece, call in others):
+        if any(_clashes(piece, lanes[:own] + lanes[own + 1 :]) for own, piece in way.items()):
             return index + 1
-        if any(piece.clashes(call) for own, piece in way.items() for call in lanes[own]):
+        if any(_clashes(piece, [lanes[own]]) for own, piece in way.items()):
             return index
-        if min(map(_length, lanes)) > FULL:
+        if min(lane.microseconds for lane in lanes) > FULL:
             return index + 1
     return max(0, len(phases) - 2)
 
 
-def _scheduled(calls: Sequence[Call], lanes: int, first: int, by_parts: bool) -> list[Phase]:
-    phases: list[Phase] = []
+def _scheduled(calls: Sequence[Call], lanes: int, first: int, by_parts: bool) -> tuple[float, list[Phase]]:
+    """The estimated time, and the phases."""
+    phases: list[list[_Lane]] = []
     for call in calls:
-        ways = _ways(call, lanes, first, by_parts)
-        index, way = min(((_earliest(way, phases), way) for way in ways), key=lambda choice: choice[0])
+        choices = [(_earliest(way, phases), way) for way in _ways(call, lanes, first, by_parts)]
+        index, way = min(choices, key=lambda choice: choice[0])
         if index == len(phases):
-            phases.append([[] for _ in range(lanes)])
+            phases.append([_Lane() for _ in range(lanes)])
         for lane, piece in way.items():
-            phases[index][lane].append(piece)
-    return [[lane for lane in phase if lane] for phase in phases]
+            phases[index][lane].add(piece)
+    busy = [[lane for lane in phase if lane.calls] for phase in phases]
+    time = sum(max(lane.microseconds for lane in phase) + HAND_OVER * (len(phase) > 1) for phase in busy)
+    return time, [[lane.calls for lane in phase] for phase in busy]
+
+
+def is_long(calls: Sequence[Call]) -> bool:
+    """Whether other threads could be of any use."""
+    return sum(call.microseconds for call in calls) > 4 * HAND_OVER
 
 
 def schedule(calls: Sequence[Call], threads: int) -> list[Phase]:
     """The phases with the lowest estimated time on so many threads. That may be all calls in one lane."""
-    trials = [(0, False), (1, False), (2, False), (0, True)] if threads > 1 else []
-    shared = [_scheduled(calls, min(threads, MOST_LANES), *trial) for trial in trials]
-    return min([[[list(calls)]], *shared], key=_duration)
+    alone, lanes = [[list(calls)]], min(threads, MOST_LANES)
+    if lanes == 1:
+        return alone
+    trials = [_scheduled(calls, lanes, first, False) for first in range(3 if len(calls) <= FEW else 1)]
+    if any(count >= lanes for call in calls for _, count in call.parts):
+        trials.append(_scheduled(calls, lanes, 0, True))
+    return min([(sum(call.microseconds for call in calls), alone), *trials], key=lambda trial: trial[0])[1]

@@ -134,7 +134,7 @@ def _add_to_windows(recorder: Recorder, sizes: Sizes, taps: Array, dout: Array, 
             recorder.call(np.add, pixels, share.reshape(pixels.shape), pixels)
 
 
-def forward(sizes: Sizes, filters: Array, bias: Array, x: Array) -> tuple[Array, Array]:
+def forward(sizes: Sizes, filters: Array, bias: Array | None, x: Array) -> tuple[Array, Array]:
     """Filters, and maps as `arranged`, -> (H', W', N, O), and the maps for backward."""
     out = empty(sizes.out_shape, x.dtype)
     replay(_forward(sizes, x.dtype), x, filters, bias, out)

@@ -63,9 +63,9 @@ class Recording:
     def __init__(self, calls: list[Call], arguments: list[View], sizes: list[int]) -> None:
         self.is_long, self.has_run = is_long(calls), False
         self.program = cache(lambda threads: _program(schedule(calls, threads), arguments, sizes))
-        self.of_thread = threading.local()  # (workspace, phases, views, other operands) for each number of threads
+        self.of_thread: Any = threading.local()  # for each number of threads: workspace, phases, views, the rest
 
-    def bound(self, threads: int, arguments: tuple[Array, ...]) -> tuple[list, list[Any]]:
+    def bound(self, threads: int, arguments: tuple) -> tuple[list, list[Any]]:
         """The phases of a program, and its operands."""
         workspace, phases, views, others = self.of_thread.__dict__.get(threads, (None,) * 4)
         if workspace is not _workspace.memory:
@@ -79,7 +79,7 @@ class Recording:
         return phases, [*operands, *arguments, *others]
 
 
-def replay(recording: Recording, *arguments: Array) -> None:
+def replay(recording: Recording, *arguments: Any) -> None:
     """Makes the calls on these arguments. Any that a call takes a view of must be C-contiguous."""
     if not recording.is_long:
         phases, operands = recording.bound(1, arguments)

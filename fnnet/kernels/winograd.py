@@ -132,7 +132,7 @@ def arranged(sizes: Sizes, x: Array) -> Array:
     return in_order(x)
 
 
-def forward(sizes: Sizes, filters: Array, bias: Array, x: Array) -> tuple[Array, Array]:
+def forward(sizes: Sizes, filters: Array, bias: Array | None, x: Array) -> tuple[Array, Array]:
     """Filters, and maps as `arranged`, -> (H', W', N, O), and the maps or their values at the points for backward."""
     out, keeps = empty(sizes.out_shape, x.dtype), _kept_shape(sizes)
     replay(_forward(sizes, x.dtype), x, filters, bias, out, kept := empty(keeps, x.dtype) if keeps else x)

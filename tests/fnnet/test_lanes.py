@@ -26,9 +26,9 @@ def assert_any_lanes_give_the_same_bits(op, shape, count):
         widths.extend(map(len, phases))
         return [[[call for phase in phases for lane in reversed(phase) for call in lane]]], operands
 
-    with patch.multiple(lanes, HAND_OVER=0, PIECE=1e-9), patch.object(recording.Recording, "bound", bound):
-        with threads.steady(1):
-            actual = through(op, params, x, fn.key(0))
+    cutting = patch.multiple(lanes, HAND_OVER=0, PIECE=1e-9)
+    with cutting, patch.object(recording.Recording, "bound", bound), threads.steady(1):
+        actual = through(op, params, x, fn.key(0))
     assert [array.tobytes() for array in actual] == [array.tobytes() for array in expected]
     return max(widths)
 
