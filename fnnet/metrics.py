@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fnnet.core import Array, Op, arrays
+from fnnet.core import Array, LayerError, Op, arrays
 from fnnet.core.checks import at_least, checked, require
 
 
@@ -71,7 +71,10 @@ def _predicted(out: Array, labels: Array) -> Array:
 def _threshold(loss: Op, out: Array, targets: Array) -> float:
     """Above which a single output means class 1. If 0 and 1 are perfect outputs, it is a probability, else a logit."""
     classes = np.resize([0, 1], out.shape)
-    value, _ = loss.forward({}, (classes.astype(out.dtype), classes.astype(targets.dtype).reshape(targets.shape)))
+    try:
+        value, _ = loss.forward({}, (classes.astype(out.dtype), classes.astype(targets.dtype).reshape(targets.shape)))
+    except LayerError:  # a softmax over one output knows no class 1
+        return np.inf
     return 0 if value > 0.01 else 0.5
 
 

@@ -138,3 +138,8 @@ DICE = loss_of(lambda p, y: 1 - 2 * (p * y).sum() / (p.sum() + y.sum() + 1e-6))
 def test_a_binary_mask_has_a_pixel_accuracy(last, loss, shape):
     data = fn.Dataset(MAPS[:, 0].reshape(200, 1, 2, 4), MASKS.reshape(shape))
     assert fn.evaluate(last, loss, {}, data).accuracy == pytest.approx(((MAPS[:, 0] > 0) == MASKS).mean())
+
+
+def test_a_softmax_over_a_single_class_is_always_right():
+    data = fn.Dataset(np.full((4, 1), 3, "f"), np.zeros(4, int))
+    assert fn.evaluate(fn.identity(), fn.softmax_cross_entropy(), {}, data).accuracy == 1
