@@ -68,7 +68,7 @@ def summary(**options: Any) -> None:
 
 def study(as_json: bool = False, **options: Any) -> None:
     """Measure what one of AlexNet's ideas is worth, over several seeds."""
-    from pipelines.studies.statistics import as_text
+    from pipelines.studies.wording import as_text
 
     print((json.dumps if as_json else as_text)(pipelines.study(**options)))
 

@@ -98,7 +98,9 @@ def parser() -> ArgumentParser:
     _add_settings(summary, SHAPING)
 
     study = add("study", "--data", "--workers", "--json")
-    study.add_argument("study", metavar="NAME", help="dropout, optimizers, activation, pooling, lrn or init")
+    study.add_argument(
+        "study", metavar="NAME", help="activation, lrn, augmentation, dropout, depth, pooling, init or optimizers"
+    )
     study.add_argument("--out", metavar="DIR", help="default: studies/NAME")
     study.add_argument("--quick", action="store_true", help="a small form that takes a minute or two")
     study.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")

@@ -8,7 +8,7 @@ from toolz import groupby
 
 import fnnet as fn
 from pipelines.data.load import Data
-from pipelines.studies.trials import CURVE_IMAGES, Trial, measured_epochs
+from pipelines.studies.trials import CURVE_IMAGES, Trial
 
 
 def _seconds_an_image(trial: Trial, data: Data) -> float:
@@ -25,7 +25,7 @@ def _seconds_an_image(trial: Trial, data: Data) -> float:
 def _images(trial: Trial, data: Data) -> float:
     """Measuring an image costs about a third of training on it."""
     epochs = trial.settings.course.epochs
-    points = len(measured_epochs(epochs)) - 1
+    points = len(trial.measured_epochs) - 1
     measured = sum(count + points * min(count, CURVE_IMAGES) for count in (trial.images, len(data.validation)))
     return trial.images * epochs + measured / 3
 

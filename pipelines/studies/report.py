@@ -1,28 +1,28 @@
 """The report of a study."""
 
 import json
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-from toolz import groupby
-
 from pipelines.files import new_folder, write_csv, write_json
 from pipelines.reports import page
-from pipelines.studies import statistics
+from pipelines.studies import figures, statistics, wording
+from pipelines.studies.layers import SIZES
 from pipelines.studies.store import saved
 from pipelines.studies.trials import CURVE_IMAGES
-from pipelines.text import printable
 
-POINT = ("epoch", "train_loss", "train_error", "validation_loss", "validation_error")
+POINT = ("epoch", "train_loss", "train_error", "validation_loss", "validation_error", "step")
 CAPTION = (
     "Lines are means over seeds; bands reach from the lowest seed to the highest. "
     f"Points before the last are measured on at most {CURVE_IMAGES:,} images, and the last on all."
 )
+LAYERS_CAPTION = (
+    f"The signal is {SIZES['signal']}. The gradient is {SIZES['gradient']}. "
+    "Both are measured on one batch of training images, and each point is the median over seeds. A zero is not drawn."
+)
 CASE = ("condition", "arm", "rate", "seed")
-FILES = ("report.html", "curves.png", "table.csv", "curves.csv", "results.json")
+FILES = ("report.html", "curves.png", "layers.png", "table.csv", "curves.csv", "results.json")
 
 
 def write_study_report(folder: Path, results: dict[str, Any]) -> None:
@@ -37,16 +37,20 @@ def write_study_report(folder: Path, results: dict[str, Any]) -> None:
     points = [[(run | point)[name] for name in CASE + POINT] for run in results["runs"] for point in run["curve"]]
     write_csv(folder / "curves.csv", CASE + POINT, points)
     with page.drawing():
-        figure = page.picture(
-            _curves(results["runs"]), folder / "curves.png", "Training and validation error of each arm"
+        curves = page.picture(
+            figures.curves(results), folder / "curves.png", "Each arm's training and validation error"
         )
+        layers = page.picture(figures.layers(results), folder / "layers.png", "Each layer's signal and gradient")
     elements = [
         page.text("p", results["question"]),
         *(page.text("p", line) for line in results["findings"]),
-        figure,
+        curves,
         page.text("p", CAPTION),
-        page.table(statistics.HEADER, map(statistics.cells, results["table"])),
+        page.table(*wording.columns(results["table"])),
         page.text("p", results["method"]),
+        page.text("h2", "Inside the networks"),
+        layers,
+        page.text("p", LAYERS_CAPTION),
     ]
     if results["sweep"]:
         errors = [run["diverged"] or f"{100 * run['curve'][-1]['validation_error']:.2f}" for run in results["sweep"]]
@@ -58,40 +62,12 @@ def write_study_report(folder: Path, results: dict[str, Any]) -> None:
 
 
 def _flat(row: dict[str, Any]) -> dict[str, Any]:
-    flat = {name: value for name, value in row.items() if name not in statistics.MEASURES}
-    for measure in statistics.MEASURES:
-        flat |= {f"{measure}_{name}": row[measure][name] for name in ("mean", "deviation")}
-        difference = row[measure]["difference"] or {}
-        flat |= {
-            f"{measure}_difference_{name}": difference.get(name) for name in ("mean", "low", "high", "within_noise")
-        }
-    return flat
-
-
-def _curves(runs: list[dict[str, Any]]) -> Figure:
-    conditions = groupby("condition", runs)
-    figure = Figure((9.6, 3.3 * len(conditions)), layout="constrained")
-    grid = figure.subplots(len(conditions), 2, squeeze=False, sharey="row")
-    for pair, (condition, members) in zip(grid, conditions.items(), strict=True):
-        for axes, measure in zip(pair, ("train_error", "validation_error"), strict=True):
-            for colour, (arm, own) in enumerate(groupby("arm", members).items()):
-                finished = [run["curve"] for run in own if not run["diverged"]]
-                label = arm + (
-                    f" ({len(own) - len(finished)} of {len(own)} diverged)" if len(finished) < len(own) else ""
-                )
-                epochs = [point["epoch"] for point in finished[0]] if finished else []
-                errors = 100 * np.array([[point[measure] for point in curve] for curve in finished or [[]]])
-                axes.plot(epochs, errors.mean(axis=0), "o-", markersize=3, color=f"C{colour}", label=printable(label))
-                axes.fill_between(epochs, errors.min(axis=0), errors.max(axis=0), color=f"C{colour}", alpha=0.2, lw=0)
-            axes.set(title=f"{printable(condition)}: {statistics.MEASURES[measure]} (%)", xlabel="epoch")
-            axes.set_yscale("symlog", linthresh=0.2, linscale=0.3)
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-            axes.grid(axis="y", alpha=0.3)
-        low, high = pair[0].get_ylim()
-        ticks = [tick for tick in (0, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100) if low <= tick <= high]
-        ticks = (
-            ticks if len(ticks) > 2 else [tick for tick in MaxNLocator(5).tick_values(low, high) if low <= tick <= high]
-        )
-        pair[0].set_yticks(ticks, [f"{tick:g}" for tick in ticks])
-        pair[1].legend(frameon=False)
-    return figure
+    """A row of table.csv. All rows have the same columns, whatever they lack."""
+    flat = {name: value for name, value in row.items() if name not in (*statistics.MEASURES, "steps", "rates")}
+    parts = dict.fromkeys(statistics.MEASURES, ("difference", "from_control")) | {"steps": ("ratio",)}
+    for measure, comparisons in parts.items():
+        values = row[measure] or {}
+        flat |= {f"{measure}_{name}": values.get(name) for name in ("mean", "deviation")}
+        for comparison, name in product(comparisons, ("mean", "low", "high", "within_noise")):
+            flat[f"{measure}_{comparison}_{name}"] = (values.get(comparison) or {}).get(name)
+    return flat | {f"steps_{name}": (row["steps"] or {}).get(name) for name in ("target", "reached")}

@@ -1,24 +1,24 @@
 """Runs a study: a map of `run_trial` over its runs, each saved as it ends and never repeated."""
 
-import math
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from toolz import groupby
 
 from fnnet.core.checks import checked, require
 from pipelines.data.load import Data, load_data
 from pipelines.files import LOCK, PathLike, contents, locked, write_json
-from pipelines.studies import estimate, statistics, store
+from pipelines.studies import estimate, statistics, store, sweep, wording
 from pipelines.studies.catalog import STUDIES
-from pipelines.studies.design import SWEEP_SEED, Arm, Condition, Study
+from pipelines.studies.design import Study
 from pipelines.studies.executors import Pool, pool
 from pipelines.studies.store import TRIALS
-from pipelines.studies.trials import Trial, run_trial, trial_of
+from pipelines.studies.trials import CURVE_POINTS, Trial, run_trial, trial_of
 from pipelines.watch import Interrupted, say
 
 Rows = list[dict[str, Any]]
@@ -52,13 +52,14 @@ def study(
     """
     require(isinstance(study, Study) or study in STUDIES, f"there is no study {study}; there are {', '.join(STUDIES)}")
     require(workers is None or workers > 0, f"--workers must be above 0, got {workers}")
-    plan = STUDIES[study] if isinstance(study, str) else study
-    plan = plan.quick() if quick else plan
-    folder = Path("studies", plan.name + "-quick" * quick) if out is None else Path(out)
+    name = study if isinstance(study, str) else study.name
+    folder = Path("studies", name + "-quick" * quick) if out is None else Path(out)
     is_free = (folder / TRIALS).is_dir() or (not folder.is_file() and set(contents(folder)) <= {LOCK})
     require(is_free, f"{folder} holds something other than a study; choose another --out")
     require(not (choices and isinstance(data, Data)), f"give {', '.join(choices)} to load_data, as the data is loaded")
     loaded, tell = data if isinstance(data, Data) else load_data(data, **choices), (lambda *_: None) if quiet else say
+    plan = STUDIES[study](loaded) if isinstance(study, str) else study
+    plan = plan.quick() if quick else plan
     with pool((loaded.train, loaded.validation), executor, scheduler, workers) as workforce:
         (folder / TRIALS).mkdir(parents=True, exist_ok=True)
         with locked(folder):
@@ -74,85 +75,91 @@ def study(
 
 def _run(plan: Study, data: Data, folder: Path, workforce: Pool, tell: Callable[..., None]) -> tuple[Rows, Rows]:
     """The outcomes of the sweep of rates, and of the main trials."""
-    cases, source = list(product(plan.conditions, plan.arms)), store.data_facts(data)
+    cases, source, chance = list(product(plan.conditions, plan.arms)), store.data_facts(data), _chance(data)
 
-    def entries(condition: Condition, arm: Arm, rate: float) -> list[Entry]:
-        unseeded, names = trial_of(plan, arm, condition, rate, data), {"condition": condition.name, "arm": arm.name}
+    @cache
+    def entries(case: int, rate: float, is_sweep: bool) -> list[Entry]:
+        condition, arm = cases[case]
+        condition, points = (condition.for_sweep(), 1) if is_sweep else (condition, CURVE_POINTS)
+        unseeded = trial_of(plan, arm, condition, rate, data)._replace(points=points)
         trials = {seed: unseeded.with_seed(seed) for seed in map(int, condition.seeds)}
+        names = {"condition": condition.name, "arm": arm.name, "rate": rate}
         return [
-            Entry(names | {"rate": rate, "seed": seed}, trial, store.file_of(folder, arm.name, trial, source))
+            Entry(names | {"seed": seed}, trial, store.file_of(folder, arm.name, trial, source))
             for seed, trial in trials.items()
         ]
 
-    def main_entries(swept: Rows) -> list[Entry]:
-        by_case = groupby(["condition", "arm"], swept)
-        return [
-            e for c, arm in cases for e in entries(c, arm, _best_rate(by_case.get((c.name, arm.name)), arm.rates[0]))
-        ]
+    def sweep_of(case: int) -> list[Entry]:
+        """The case's sweep, as wide as its saved outcomes call for."""
+        given, tried = sorted(set(map(float, cases[case][1].rates))), list[Entry]()
+        rates = given if len(given) > 1 else []
+        while rates:
+            tried += [entry for rate in rates for entry in entries(case, rate, True)]
+            rates = [] if _waiting(tried) else sweep.further_rates(_rows(tried), len(given), chance)
+        return sorted(tried, key=lambda entry: entry.names["rate"])
 
-    sweep = [
-        entry
-        for condition, arm in cases
-        for rate in (arm.rates if len(arm.rates) > 1 else ())
-        for entry in entries(replace(condition, epochs=math.ceil(condition.epochs / 4), seeds=[SWEEP_SEED]), arm, rate)
-    ]
-    is_swept = all(store.saved(entry.file) for entry in sweep)
-    main = main_entries(_outcomes(sweep, workforce, tell) if is_swept else [])  # else a guess, for the estimate
-    left = [entry.trial for entry in sweep + main if not store.saved(entry.file)]
-    duration, slots = estimate.duration(left, data, workforce.slots), workforce.slots
-    tell(f"study {plan.name}: {len(left)} of {len(sweep + main)} runs to do, {slots} at a time, about {duration}")
+    def main_of(case: int) -> list[Entry]:
+        """The case's main trials. Until its sweep is done, their rate is a guess that serves the estimate."""
+        tried = sweep_of(case)
+        rate = sweep.best_rate(_rows(tried)) if tried and not _waiting(tried) else float(cases[case][1].rates[0])
+        return entries(case, rate, False)
+
+    def every(part: Callable[[int], list[Entry]]) -> list[Entry]:
+        return [entry for case in range(len(cases)) for entry in part(case)]
+
+    planned = every(sweep_of) + every(main_of)
+    left, slots = [entry.trial for entry in _waiting(planned)], workforce.slots
+    duration = estimate.duration(left, data, slots) + ", or more if a sweep widens" * bool(_waiting(every(sweep_of)))
+    tell(f"study {plan.name}: {len(left)} of {len(planned)} runs to do, {slots} at a time, about {duration}")
     tell(*str(data).split("\n"))
-    swept = _outcomes(sweep, workforce, tell)
-    return swept, _outcomes(main if is_swept else main_entries(swept), workforce, tell)
+    while waiting := _waiting(every(sweep_of)):
+        _do(waiting, workforce, tell)
+    _do(_waiting(every(main_of)), workforce, tell)
+    return _rows(every(sweep_of)), _rows(every(main_of))
 
 
-def _outcomes(entries: list[Entry], workforce: Pool, tell: Callable[..., None]) -> Rows:
-    """Runs the trials that have no saved outcome, and saves each as it ends."""
-    waiting = {entry.file: entry for entry in entries if not store.saved(entry.file)}
+def _waiting(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not store.saved(entry.file)]
+
+
+def _rows(entries: list[Entry]) -> Rows:
+    return [entry.names | (store.saved(entry.file) or {}) for entry in entries]
+
+
+def _chance(data: Data) -> float:
+    """The validation error of always naming the most common class."""
+    return float(1 - np.bincount(data.validation.labels).max() / len(data.validation))
+
+
+def _do(entries: list[Entry], workforce: Pool, tell: Callable[..., None]) -> None:
+    """Runs the trials, and saves each as it ends."""
+    waiting = {entry.file: entry for entry in entries}
     futures = {workforce.executor.submit(run_trial, entry.trial, workforce.data): entry for entry in waiting.values()}
     for number, future in enumerate(workforce.completed(futures), 1):
         write_json(futures[future].file, result := future.result())
         case = "{condition}, {arm}, rate {rate:g}, seed {seed}".format(**futures[future].names)
         outcome = result["diverged"] or f"validation error {result['curve'][-1]['validation_error']:.2%}"
         tell(f"{number}/{len(futures)}  {case}: {outcome}")
-    return [entry.names | (store.saved(entry.file) or {}) for entry in entries]
 
 
 def _results(plan: Study, data: Data, swept: Rows, runs: Rows) -> dict[str, Any]:
-    cases = list(product(plan.conditions, plan.arms))
-    by_case = groupby(["condition", "arm"], runs)
-    table = [statistics.row(by_case[c.name, arm.name], by_case[c.name, plan.arms[0].name]) for c, arm in cases]
-    edges = [
-        f"{c.name}: the best rate of {arm.name} lies at the edge of its sweep, so a better one may lie beyond."
-        for (c, arm), row in zip(cases, table, strict=True)
-        if len(arm.rates) > 1 and row["rate"] in (min(arm.rates), max(arm.rates))
-    ]
+    by_case, sweeps = groupby(["condition", "arm"], runs), groupby(["condition", "arm"], swept)
+    table = []
+    for condition, arm in product(plan.conditions, plan.arms):
+        own, first, control = (
+            by_case.get((condition.name, name)) for name in (arm.name, plan.arms[0].name, arm.control)
+        )
+        row = statistics.row(own, first, control, condition.target, _chance(data))
+        tried = sweeps.get((condition.name, arm.name), [])
+        table.append(
+            row | {"rates": [run["rate"] for run in tried], "at_edge": bool(tried) and sweep.is_at_edge(tried)}
+        )
     return {
         "study": plan.name,
         "question": plan.question,
-        "method": _method(plan, data),
+        "method": wording.method(plan, data),
         "table": table,
-        "findings": statistics.findings(table) + edges,
+        "findings": wording.findings(table, runs),
         "runs": runs,
         "sweep": swept,
     }
-
-
-def _method(plan: Study, data: Data) -> str:
-    conditions = "; ".join(
-        f"{c.name}: {len(data.train[: c.images]):,} training images, {c.epochs} epochs, {len(c.seeds)} seeds"
-        for c in plan.conditions
-    )
-    return (
-        f"{conditions}. Batch size {plan.batch_size}, weight decay {plan.weight_decay:g}, {len(data.validation):,} "
-        "validation images. Errors are in percent, with dropout off, as mean ± standard deviation over seeds. "
-        f"Δ is the paired difference from {plan.arms[0].name}, with its 95% interval."
-    )
-
-
-def _best_rate(runs: Rows | None, default: float) -> float:
-    finished = [run for run in runs or () if not run["diverged"]]
-    scores = [
-        (run["curve"][-1]["validation_error"], run["curve"][-1]["validation_loss"], run["rate"]) for run in finished
-    ]
-    return float(min(scores)[2]) if scores else default

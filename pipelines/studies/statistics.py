@@ -1,14 +1,14 @@
 """From the runs of a study to its table: means, spreads and paired differences."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from pipelines.text import printable, table
-
 MEASURES = {"train_error": "training error", "validation_error": "validation error", "gap": "gap"}
-HEADER = ("condition", "arm", "rate", "training error", "validation error", "gap", "Δ validation error", "Δ gap")
+LEARNED = 0.9  # a run has learned something if its validation error is below this share of the error of guessing
+Runs = Sequence[dict[str, Any]]
 
 
 def t_quantile(degrees: int) -> float:
@@ -27,72 +27,54 @@ def paired(differences: Sequence[float]) -> dict[str, Any] | None:
     return {"mean": mean, "low": mean - reach, "high": mean + reach, "within_noise": abs(mean) <= reach}
 
 
-def finals(runs: Sequence[dict[str, Any]]) -> dict[int, dict[str, float]]:
+def has_learned(run: dict[str, Any], chance: float) -> bool:
+    """Whether the run ended clearly below `chance`, the error of always naming the most common class."""
+    return not run["diverged"] and run["curve"][-1]["validation_error"] < LEARNED * chance
+
+
+def steps_to(target: float, curve: Runs) -> float | None:
+    """The step at which the training error first falls to `target`, on a straight line between the curve's points."""
+    if curve and curve[0]["train_error"] <= target:
+        return float(curve[0]["step"])
+    for before, after in pairwise(curve):
+        if after["train_error"] <= target:
+            share = (before["train_error"] - target) / (before["train_error"] - after["train_error"])
+            return float(before["step"] + share * (after["step"] - before["step"]))
+    return None
+
+
+def finals(runs: Runs) -> dict[int, dict[str, float]]:
     """The last measures of each run that did not diverge, by seed."""
     last = {run["seed"]: run["curve"][-1] for run in runs if not run["diverged"]}
     return {seed: point | {"gap": point["validation_error"] - point["train_error"]} for seed, point in last.items()}
 
 
-def row(runs: Sequence[dict[str, Any]], baseline: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """One arm under one condition, against the first arm's runs with the same seeds."""
-    own, base = finals(runs), finals(baseline)
+def row(runs: Runs, baseline: Runs, control: Runs | None, target: float | None, chance: float) -> dict[str, Any]:
+    """One arm under one condition, against the runs with the same seeds of the first arm, and of its control."""
+    own = finals(runs)
     result = {name: runs[0][name] for name in ("condition", "arm", "rate")}
-    result |= {"baseline": baseline[0]["arm"], "seeds": len(runs), "diverged": len(runs) - len(own)}
+    result |= {"baseline": baseline[0]["arm"], "control": control[0]["arm"] if control else None, "seeds": len(runs)}
+    result |= {"diverged": len(runs) - len(own), "at_chance": len(own) - sum(has_learned(run, chance) for run in runs)}
+    others = {"difference": {} if runs is baseline else finals(baseline), "from_control": finals(control or [])}
     for measure in MEASURES:
-        values = [point[measure] for point in own.values()]
-        shared = [] if runs is baseline else [own[seed][measure] - base[seed][measure] for seed in own if seed in base]
-        result[measure] = {
-            "mean": float(np.mean(values)) if values else None,
-            "deviation": float(np.std(values, ddof=1)) if len(values) > 1 else None,
-            "difference": paired(shared),
+        result[measure] = _spread([point[measure] for point in own.values()]) | {
+            name: paired([own[seed][measure] - other[seed][measure] for seed in own if seed in other])
+            for name, other in others.items()
         }
-    return result
+    return result | {"steps": None if target is None else _steps(runs, baseline, target)}
 
 
-def _spread(figures: dict[str, Any]) -> str:
-    if figures["mean"] is None:
-        return "diverged"
-    return f"{100 * figures['mean']:.2f}" + (
-        "" if figures["deviation"] is None else f" ± {100 * figures['deviation']:.2f}"
-    )
+def _spread(values: Sequence[float]) -> dict[str, Any]:
+    return {
+        "mean": float(np.mean(values)) if values else None,
+        "deviation": float(np.std(values, ddof=1)) if len(values) > 1 else None,
+    }
 
 
-def _interval(difference: dict[str, Any] | None) -> str:
-    return (
-        "{:+.2f} ({:+.2f}, {:+.2f})".format(*(100 * difference[k] for k in ("mean", "low", "high")))
-        if difference
-        else ""
-    )
-
-
-def cells(row: dict[str, Any]) -> tuple[str, ...]:
-    """A row under `HEADER`, in percent."""
-    differences = (_interval(row[measure]["difference"]) for measure in ("validation_error", "gap"))
-    return row["condition"], row["arm"], f"{row['rate']:g}", *(_spread(row[m]) for m in MEASURES), *differences
-
-
-def findings(rows: Sequence[dict[str, Any]]) -> list[str]:
-    """What the rows show, in plain words."""
-    lines = []
-    for row in rows:
-        if row["diverged"]:
-            lines.append(f"{row['condition']}: {row['arm']} diverged with {row['diverged']} of {row['seeds']} seeds.")
-        verdicts = []
-        for measure in ("validation_error", "gap"):
-            if difference := row[measure]["difference"]:
-                change = f"{abs(100 * difference['mean']):.2f} points {'higher' if difference['mean'] > 0 else 'lower'}"
-                noise = ", which is within the noise" if difference["within_noise"] else ""
-                verdicts.append(f"the {MEASURES[measure]} is {change}{noise}")
-        if verdicts:
-            lines.append(f"{row['condition']}, {row['arm']} against {row['baseline']}: {'; '.join(verdicts)}.")
-    return lines
-
-
-def as_text(results: dict[str, Any]) -> str:
-    """A study's results for the terminal."""
-    parts = (
-        table(HEADER, map(cells, results["table"]), 2),
-        results["method"],
-        "\n".join(map(printable, results["findings"])),
-    )
-    return "\n\n".join((results["question"], *parts, f"report: {results['report']}"))
+def _steps(runs: Runs, baseline: Runs, target: float) -> dict[str, Any]:
+    """The ratio is a geometric mean. Every seed must reach the target, or it would omit the slowest runs."""
+    own, base = ([n for run in arm if (n := steps_to(target, run["curve"]))] for arm in (runs, baseline))
+    is_comparable = runs is not baseline and len(own) == len(base) == len(runs)
+    logarithm = paired(np.log(np.divide(own, base)).tolist()) if is_comparable else None
+    ratio = logarithm and logarithm | {name: float(np.exp(logarithm[name])) for name in ("mean", "low", "high")}
+    return {"target": target, "reached": len(own), **_spread(own), "ratio": ratio}

@@ -25,7 +25,8 @@ def data_facts(data: Data) -> list[str]:
 
 def file_of(folder: Path, arm: str, trial: Trial, data: list[str]) -> Path:
     """Where the trial's result is, or will be. Two arms never share a result, however alike they seem."""
-    facts = [fn.__version__, data, arm, trial.settings.by_name(), trial.images, trial.facts, _name_of(folder, trial)]
+    sizes = [trial.images, trial.points]
+    facts = [fn.__version__, data, arm, trial.settings.by_name(), sizes, trial.facts, _name_of(folder, trial)]
     return folder / TRIALS / f"{_hash(json.dumps(facts).encode())}.json"
 
 

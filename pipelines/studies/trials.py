@@ -1,6 +1,7 @@
 """A trial is one run of a study. It is a pure function of its settings, its code and the data."""
 
 import hashlib
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,10 @@ from pipelines.runs.description import describe
 from pipelines.runs.learner import Learner, Own, new_learner, set_own_apart
 from pipelines.settings.whole import Settings
 from pipelines.studies.design import Arm, Condition, Study
+from pipelines.studies.layers import layer_sizes
 
 CURVE_POINTS = 10
-CURVE_IMAGES = 2000  # of each part, for the points before the last
+CURVE_IMAGES = 1000  # of each part, for the points before the last
 Parts = tuple[fn.Dataset, fn.Dataset]  # training and validation images; the test set has no part in a study
 
 
@@ -30,6 +32,13 @@ class Trial(NamedTuple):
     classes: int
     facts: Tree = fn.freeze()
     behaviour: Tree = fn.freeze()
+    points: int = CURVE_POINTS
+
+    @property
+    def measured_epochs(self) -> set[int]:
+        """The epochs after which the trial is measured. The last is always among them."""
+        epochs = self.settings.course.epochs
+        return {math.ceil(point * epochs / self.points) for point in range(1, self.points + 1)}
 
     def with_seed(self, seed: int) -> "Trial":
         return self._replace(settings=self.settings.changed(seed=seed))
@@ -73,11 +82,6 @@ def _some(data: fn.Dataset, count: int) -> fn.Dataset:
     return data if count >= len(data) else fn.data.split(data, count, seed=0, name="subset")[1]
 
 
-def measured_epochs(epochs: int) -> set[int]:
-    """The epochs after which a trial is measured."""
-    return set(np.ceil(np.arange(1, CURVE_POINTS + 1) * epochs / CURVE_POINTS).astype(int).tolist())
-
-
 def run_trial(trial: Trial, data: Parts) -> dict[str, Any]:
     """Trains on one thread, and measures with dropout off."""
     require(
@@ -86,17 +90,19 @@ def run_trial(trial: Trial, data: Parts) -> dict[str, Any]:
         "give the workers the same files, and change no module's values after it is imported",
     )
     (learner, start, train), curve = trial.begin(data[0]), []
-    epochs = trial.settings.course.epochs
+    epochs, batch = trial.settings.course.epochs, _some(train, trial.settings.course.batch_size)
+    layers = {"start": layer_sizes(learner.model, learner.loss, start.state.params, batch)}
     try:
         for progress in learner.stream(start, train, None, workers=1):
             state, epoch = progress.state, len(progress.history)
-            if progress.epoch_ended and epoch in measured_epochs(epochs):
+            if progress.epoch_ended and epoch in trial.measured_epochs:
                 parts = [part if epoch == epochs else _some(part, CURVE_IMAGES) for part in (train, data[1])]
-                curve.append({"epoch": float(epoch)} | _measures(learner, state, *parts))
+                curve.append({"epoch": float(epoch), "step": state.step} | _measures(learner, state, *parts))
     except fn.DivergedError as error:
-        return {"curve": curve, "diverged": str(error)}
+        return {"curve": curve, "diverged": str(error), "layers": layers}
+    layers["end"] = layer_sizes(learner.model, learner.loss, state.params, batch)
     weights = b"".join(leaf.tobytes() for leaf in leaves(state.params).values())
-    return {"curve": curve, "diverged": None, "weights": hashlib.sha256(weights).hexdigest()[:16]}
+    return {"curve": curve, "diverged": None, "layers": layers, "weights": hashlib.sha256(weights).hexdigest()[:16]}
 
 
 def _measures(learner: Learner, state: fn.TrainState, train: fn.Dataset, validation: fn.Dataset) -> dict[str, Any]:
