@@ -40,25 +40,25 @@ def _condition(data: Data, images: int, epochs: int, target: float) -> Condition
 
 
 def _usual(data: Data) -> Condition:
-    return _condition(data, 8000, 15, 0.25) if is_colour(data) else _condition(data, 4000, 10, 0.02)
+    return _condition(data, 5000, 14, 0.25) if is_colour(data) else _condition(data, 4000, 8, 0.02)
 
 
 def _overfitting(data: Data) -> Condition:
     """Few images for many epochs, so that the network learns them by heart unless something keeps it from that."""
-    return _condition(data, 4000, 40, 0.25) if is_colour(data) else _condition(data, 1000, 60, 0.02)
+    return _condition(data, 3000, 36, 0.25) if is_colour(data) else _condition(data, 1000, 40, 0.02)
 
 
 _study = partial(Study, schedule=warm_linear)
 
 
 def activation(data: Data) -> Study:
-    """Speed depends much on the rate, so the sweep's runs have the full length."""
+    """The question is speed, so photos get a longer run, and the runs of the sweep have the full length."""
     arms = [
         _arm("ReLU"),
         _arm("tanh", (0.01, 0.02, 0.04), activation=fn.tanh()),
         _arm("sigmoid", (0.08, 0.16, 0.32), activation=fn.sigmoid()),
     ]
-    condition = replace(_usual(data), sweep_share=1.0)
+    condition = replace(_condition(data, 8000, 15, 0.25) if is_colour(data) else _usual(data), sweep_share=1.0)
     return _study("activation", arms, [condition], "Does ReLU train faster than saturating activations?")
 
 
@@ -121,10 +121,7 @@ def pooling(data: Data) -> Study:
 
 def init(data: Data) -> Study:
     """The paper's initialisation was made for centred pixels in 0-255, so both scales are tried."""
-    arms = [
-        _arm("He"),
-        _arm("paper's", init=fn.init.gaussian, bias=1.0),
-    ]
+    arms = [_arm("He"), _arm("paper's", init=fn.init.gaussian, bias=1.0)]
     scales = {"pixels of unit size": PIXEL_SCALE, "pixels in 0-255": 255.0}
     conditions = [replace(_usual(data), name=name, pixel_scale=scale) for name, scale in scales.items()]
     return _study("init", arms, conditions, "Is He's initialisation better than the paper's?")
