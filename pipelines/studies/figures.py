@@ -23,7 +23,7 @@ def curves(results: dict[str, Any]) -> Figure:
     conditions = groupby("condition", results["runs"])
     targets = {row["condition"]: row["steps"]["target"] for row in results["table"] if row["steps"]}
     figure = Figure((9.6, 3.3 * len(conditions)), layout="constrained")
-    grid = figure.subplots(len(conditions), 2, squeeze=False, sharey="row")
+    grid = figure.subplots(len(conditions), 2, squeeze=False)
     for pair, (condition, runs) in zip(grid, conditions.items(), strict=True):
         for axes, measure in zip(pair, ("train_error", "validation_error"), strict=True):
             for colour, own in enumerate(groupby("arm", runs).values()):
@@ -31,11 +31,11 @@ def curves(results: dict[str, Any]) -> Figure:
             axes.set(title=f"{printable(condition)}: {MEASURES[measure]} (%)", xlabel="epoch")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             axes.grid(axis="y", alpha=0.3)
+            if any(point["validation_error"] < SMALL_ERROR for run in runs for point in run["curve"]):
+                _logarithmic(axes)
         if condition in targets:
             line = pair[0].axhline(100 * targets[condition], color="grey", linestyle=":", label="target")
             pair[0].legend(handles=[line], frameon=False)
-        if any(point["validation_error"] < SMALL_ERROR for run in runs for point in run["curve"]):
-            _logarithmic(pair[0])
         pair[1].legend(frameon=False)
     return figure
 
