@@ -66,12 +66,12 @@ def _look(sheet: Image.Image) -> tuple[Array, list[Patch], Array]:
 
 
 def _is_band(sign: Patch, grey: Image.Image, ink: Array) -> bool:
-    """Whether a patch is a shadow or a fold: a band that runs from one side of the picture to another.
+    """Whether a patch is a shadow or a fold: a band that runs in from a side of the picture.
 
     A 1 in a tight crop does that too. But it has sharp edges or rounded ends, and the picture is no wider than high.
     """
     reached = sign.margins(ink.shape) < 0.06 * sign.size
-    if min(grey.size) < 64 or reached.sum() < 2 or sign.breadth > 1.5 * sign.thickness:
+    if min(grey.size) < 64 or not reached.any() or sign.is_bent:
         return False
     values = ndimage.uniform_filter(np.asarray(grey, np.float32), 3)
     paper = np.median(values)
@@ -79,10 +79,13 @@ def _is_band(sign: Patch, grey: Image.Image, ink: Array) -> bool:
     slope = np.percentile(np.hypot(*np.gradient(values))[tuple(sign.pixels.T)], 90)
     is_soft = 5 * slope < contrast < 0.55 * max(paper, 255 - paper)
     on_frame = np.concatenate([sign.pixels == 0, sign.pixels == np.subtract(ink.shape, 1)], axis=1).sum(axis=0)
-    runs_on = (on_frame > 0.8 * sign.thickness).sum() >= 2
+    open_ends = (on_frame > 0.8 * min(sign.thickness, sign.breadth)).sum()
+    if reached.sum() < 2:  # as the shadow of a pen or a finger
+        return bool(is_soft and open_ends)
     is_lying = sign.width > sign.height or grey.width > 1.1 * grey.height
     return bool(
-        int(is_soft) + runs_on + is_lying >= 2 or (is_soft and (contrast > 12 * slope or sign.size > 12 * sign.breadth))
+        int(is_soft) + (open_ends >= 2) + is_lying >= 2
+        or (is_soft and (contrast > 12 * slope or sign.size > 12 * sign.breadth))
     )
 
 

@@ -67,24 +67,28 @@ def _corners(values: Array, is_paper: bool) -> Array | None:
     rim, edge = depth == 1, sheet & ndimage.binary_dilation(~sheet)
     is_sharp = np.median(ndimage.morphological_gradient(values, 5)[edge]) > max(25, 0.55 * (inside - outside))
     could_be_shade = edge.sum() < 0.55 * rim.sum() and (outside > 0.35 * inside or not is_paper)
-    corners = _four_corners(np.argwhere(rim)[:, ::-1] + 0.5)
-    if not is_sharp or could_be_shade or not 0.9 < _area(corners) / (sheet.sum() - rim.sum() / 2) < 1.08:
+    hull, area = ConvexHull(np.argwhere(rim)[:, ::-1] + 0.5), sheet.sum() - rim.sum() / 2
+    corners = _four_corners(hull)
+    if not is_sharp or could_be_shade or not 0.9 < _area(corners) / area < 1.08:
         return None
     sides, marks = _sides(corners), (depth > max(3, 0.3 * depth.max())) & (values < 0.8 * inside)
     is_bold_one = sides.max() > 1.7 * sides.min() and marks.sum() < 8
     stroke, free = (ndimage.distance_transform_edt(mask).max() for mask in (sheet & is_dark, paper))
     is_bold_ring = 2.5 * stroke > free
-    is_no_board = not is_paper and (sheet.mean() < 0.3 or sides.max() > 2.2 * sides.min())
-    if is_bold_one or is_bold_ring or is_no_board:
+    is_exact = min(area, _area(corners)) > 0.92 * hull.volume  # a bold sign has dents, or round sides
+    is_one_of_many = not is_exact and np.count_nonzero(~is_dark & ~sheet) > 0.2 * sheet.sum()
+    is_small = sheet.mean() < (0.04 if is_exact and marks.sum() >= 8 else 0.3)
+    is_no_board = not is_paper and (is_small or sides.max() > 2.2 * sides.min())
+    if is_bold_one or is_bold_ring or is_one_of_many or is_no_board:
         return None
     down, across = (1.5 + TRIM * sides.min()) / sides
     trimmed = ((across, down), (across, 1 - down), (1 - across, 1 - down), (1 - across, down))
     return np.array([between(corners, *shares) for shares in trimmed])
 
 
-def _four_corners(points: Array) -> Array:
+def _four_corners(hull: ConvexHull) -> Array:
     """Drops the corner of the convex hull that adds least to its area, until four are left."""
-    corners = points[ConvexHull(points).vertices][::-1]
+    corners = hull.points[hull.vertices][::-1]
     while len(corners) > 4:
         triangles = np.stack([np.roll(corners, step, axis=0) for step in (-1, 0, 1)], axis=1)
         corners = np.delete(corners, _area(triangles).argmin(), axis=0)

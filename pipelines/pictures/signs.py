@@ -56,6 +56,11 @@ class Patch:
         """The width of a straight band whose pixels spread as much. A straight stroke is as broad as it is thick."""
         return float(np.sqrt(12 * abs(np.linalg.eigvalsh(np.cov(self.pixels.T, bias=True))[0]) + 1))
 
+    @property
+    def is_bent(self) -> bool:
+        """Whether this is more than a straight stroke or a blot."""
+        return self.breadth > 1.5 * self.thickness
+
     def margins(self, shape: Shape) -> Array:
         """The distance from the picture's top, left, bottom and right."""
         return np.concatenate([self.low, shape - self.high])
@@ -77,7 +82,7 @@ def find_signs(ink: Array) -> list[Patch]:
     patches = [patch for patch in patches if patch.area >= least]
     require(len(patches) <= MOST_PATCHES, f"it has over {MOST_PATCHES:,} patches of ink, which is past the limit")
     require(len(patches) < 200 or usual_sign(patches).size > 3, "found no digit in the picture, only specks")
-    signs = _joined(patches)
+    signs = _joined(_without_underlines(patches))
     usual = usual_sign(signs)
     if usual.size < max(5, max(ink.shape) / 80 if len(signs) > 1 else max(ink.shape) / 40):
         raise InputError("found no digit in the picture, only specks")
@@ -91,8 +96,16 @@ def _are_one(a: Patch, b: Patch) -> bool:
     distance, columns = a.tree.query(b.pixels)[0].min() / both.height, a.overlap(b)[1] / both.height
     if a.overlap(b)[0] < 0.1 * both.height:
         return bool(distance < 0.1 and both.height < 2.5 * both.width)
-    is_staggered = min(a.height, b.height) < 0.7 * both.height and distance < 0.22
+    high, low = sorted((a, b), key=lambda patch: -patch.height)
+    is_staggered = low.height < 0.7 * both.height and distance < 0.22 and not _stands_beside(low, high)
     return bool(both.width < 1.2 * both.height and (is_staggered or (columns > -0.01 and distance < 0.09)))
+
+
+def _stands_beside(low: Patch, high: Patch) -> bool:
+    """Whether a patch is a small sign next to a higher one. The left stroke of an open 4 is not: it hangs too high."""
+    is_level = -0.1 < (low.centre[0] - high.centre[0]) / high.height < 0.5
+    is_large = low.height > 0.33 * high.height and low.size > 0.45 * high.height
+    return bool(is_level and is_large and low.is_bent and low.overlap(high)[1] < -0.03 * high.height)
 
 
 def usual_sign(patches: list[Patch]) -> Patch:
@@ -139,7 +152,7 @@ def _without_edges(patches: list[Patch], shape: Shape) -> list[Patch]:
         is_around = (patch.overlap(main) > 0.9 * (main.high - main.low)).all() and main.size > 0.3 * patch.size
         if is_ruled(patch) or is_around or (patch.width > 2.5 * patch.height and main.size < 0.75 * max(shape)):
             return True
-        is_plain = hugs_frame or patch.breadth < 1.5 * patch.thickness or patch.crossings > 3
+        is_plain = hugs_frame or not patch.is_bent or patch.crossings > 3
         return bool(is_plain and patch.height > 1.45 * main.height)
 
     far = {patch for patch in patches if reaches_far(patch)}
@@ -149,11 +162,24 @@ def _without_edges(patches: list[Patch], shape: Shape) -> list[Patch]:
     return [patch for patch in patches if patch is main or patch not in far or not is_edge(patch)]
 
 
+def _without_underlines(patches: list[Patch]) -> list[Patch]:
+    """A level stroke that runs below two signs belongs to neither."""
+    usual = usual_sign(patches).height
+    high = [patch for patch in patches if patch.height > 0.6 * usual]
+
+    def is_underline(line: Patch) -> bool:
+        above = (p for p in high if line.overlap(p)[1] > 0.7 * p.width and (line.centre - p.centre)[0] / p.height > 0.4)
+        return line.width > 4 * line.height and sum(line.overlap(p)[0] > -usual for p in above) > 1
+
+    return [patch for patch in patches if not is_underline(patch)]
+
+
 def _joined(patches: list[Patch]) -> list[Patch]:
     """Joins patches that belong to one sign, the nearest first, until no two do."""
     usual = usual_sign(patches).height
-    whole = [p for p in patches if 0.7 < p.height / usual < 1.4 and p.crossings > 1.25 and p.thickness < 0.35 * usual]
-    highest = 1.6 * usual if len(whole) > 4 else np.inf  # among many whole signs, none is two lines high
+    alike = [p for p in patches if 0.7 < p.height / usual < 1.4 and p.thickness < 0.35 * usual]
+    are_many = sum(p.crossings > 1.25 for p in alike) > 4 or sum(p.is_bent and p.width < 1.2 * usual for p in alike) > 3
+    highest = 1.6 * usual if are_many else np.inf  # among many whole signs, none is two lines high
     for _ in range(MOST_ROUNDS):
         usual, done, joined = usual_sign(patches).height, set[Patch](), list[Patch]()
         reach = np.inf  # a round joins only pairs that are about as near as its first, unless the patches are many
@@ -189,7 +215,8 @@ def _belong(a: Patch, b: Patch, distance: float, usual: int) -> bool:
     size = max(a.height, usual, min(a.width, 2 * usual))
     if b.area < 0.04 * a.area:  # a speck, or a crumb of a pencil line
         return distance < 0.06 * size
-    if b.height < 0.55 * size or b.width > 2.5 * b.height:  # too low to be a sign: a bar, a foot, a broken end
+    is_low = b.height < 0.55 * size and not (distance > 0.06 * size and _stands_beside(b, a))
+    if is_low or b.width > 2.5 * b.height:  # too low to be a sign: a bar, a foot, a broken end
         return distance < (0.45 if b.area > 0.15 * a.area else 0.2) * size and b.width < 2 * size
     if rows < 0.5 * b.height:  # one above the other
         could_be_halves = height < 2.1 * width and a.crossings + b.crossings < 3.2
@@ -227,7 +254,7 @@ def _is_like(sign: Patch, usual: Patch, ink: Array) -> bool:
     margins, has_room = sign.margins(ink.shape), usual.margins(ink.shape).min() > 0.05 * usual.size
     is_sliver = sign.width < 0.4 * usual.height and margins[1::2].min() == 0
     is_cut_off = has_room and margins.min() == 0 and (is_sliver or sign.height < 0.75 * usual.height)
-    is_high = sign.height > 0.45 * usual.height and sign.area > 0.04 * usual.area
+    is_high = (sign.height > 0.45 * usual.height or _stands_beside(sign, usual)) and sign.area > 0.04 * usual.area
     is_whole = sign.mask.any(axis=1).mean() > 0.6
     return bool(is_high and is_whole and strength > 0.5 * usual_strength and not is_cut_off)
 

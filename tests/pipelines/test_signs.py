@@ -81,6 +81,31 @@ def test_strokes_of_one_digit_stay_together(read, label, strokes):
     assert read(on_paper(drawn(*strokes)))["label"] == label
 
 
+SEVEN, THREE = (20, 0, 80, 0, 40, 100), (22, 8, 50, 0, 70, 22, 42, 46, 74, 72, 52, 100, 20, 92)
+
+
+def test_a_small_digit_and_an_underline_join_no_other(read):
+    small = (88, 55, 100, 52, 106, 62, 94, 75, 106, 86, 100, 100, 86, 97)
+    assert (
+        read(on_paper(drawn([value - 12 * (n % 2 == 0) for n, value in enumerate(small)], (0, 0, 55, 0, 45, 100))))[
+            "label"
+        ]
+        == "73"
+    )
+    ink = np.pad(np.hstack([drawn(SEVEN), drawn(THREE)]), ((0, 15), (0, 0)))
+    ink[-4:, 20:-20] = 1
+    assert read(on_paper(ink))["label"] == "73"
+
+
+def test_lines_that_are_close_stay_apart(read):
+    line = np.hstack([drawn(THREE), drawn(THREE)])
+    assert read(on_paper(np.vstack([line, line])))["lines"] == ["33", "33"]
+
+
+def test_a_small_board_on_a_light_wall(read):
+    assert read(np.pad(255 - on_paper(drawn(SEVEN)), 140, constant_values=220))["label"] == 7
+
+
 def test_tight_crops_and_squared_paper(read, digits):
     for image, label in zip(digits[0][:6], digits[1], strict=False):
         ink = enlarged(image, 5)
@@ -99,6 +124,7 @@ def test_digits_that_touch_are_reported(read, digits):
 def test_shadows_lines_and_blank_sheets_are_no_digits(read):
     rows, columns = np.indices((240, 320))
     bands = [0.45 * np.exp(-(((columns - 160 + slope * (rows - 120)) / 10) ** 2)) for slope in (0, 0.6)]
+    bands += [bands[0] / (1 + np.exp((70 - rows) / 8)), 0.3 * (abs(columns - 160) < 2)]  # of a pen; a fold
     pictures = [on_paper(ink, 0) for ink in (*bands, 0.4 * (rows % 50 == 20))]
     for pixels in (*pictures, on_table(on_paper(np.zeros((120, 160))), 10)):
         assert "found no digit" in read(pixels)["error"]
