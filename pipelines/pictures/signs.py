@@ -169,7 +169,7 @@ def _without_underlines(patches: list[Patch]) -> list[Patch]:
 
     def is_underline(line: Patch) -> bool:
         above = (p for p in high if line.overlap(p)[1] > 0.7 * p.width and (line.centre - p.centre)[0] / p.height > 0.4)
-        return line.width > 4 * line.height and sum(line.overlap(p)[0] > -usual for p in above) > 1
+        return bool(line.width > 4 * line.height and sum(line.overlap(p)[0] > -usual for p in above) > 1)
 
     return [patch for patch in patches if not is_underline(patch)]
 
