@@ -29,6 +29,14 @@ def column_dots(a: Any, b: Any, out: Any) -> None:
     np.einsum("pc,pc->c", a, b, out=out)
 
 
+def sum_over_pairs(a: Any, b: Any, out: Any) -> None:
+    """The sum of a * b over the first two of five axes."""
+    np.einsum("ijhwk,ijhwk->hwk", a, b, out=out)
+
+
+ELEMENTWISE = (*WRITE_FIRST, maximum, column_dots, sum_over_pairs)  # as far as the axes of the output go
+
+
 class View(NamedTuple):
     """Where a view lies: in the array with this number."""
 
@@ -86,7 +94,7 @@ class Call(NamedTuple):
         out = self.out
         if self.function is np.matmul:
             axes = range(-len(out.shape), -2)
-        elif isinstance(self.function, np.ufunc) or self.function in (*WRITE_FIRST, maximum, column_dots):
+        elif isinstance(self.function, np.ufunc) or self.function in ELEMENTWISE:
             axes = range(-len(out.shape), 0)
         else:
             return []

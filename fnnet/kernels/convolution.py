@@ -13,14 +13,14 @@ import numpy as np
 
 from fnnet.core import Array, Functions, Grads, Params, Shape, Window
 from fnnet.core.checks import require
-from fnnet.kernels import dilated, direct, few_windows, winograd, winograd_plan
+from fnnet.kernels import depthwise, dilated, direct, few_windows, winograd, winograd_plan
 from fnnet.kernels.groups import bundle_size, bundled, unbundled
 from fnnet.kernels.layout import to_hwnc, to_nchw
 from fnnet.kernels.recording import Recording, replay
 from fnnet.kernels.sizes import Sizes
 
 Algorithm = Literal["auto", "direct", "winograd"]
-KERNELS = {"direct": direct, "winograd": winograd}
+KERNELS = {"depthwise": depthwise, "direct": direct, "winograd": winograd}
 
 
 class Plan(NamedTuple):
@@ -39,6 +39,8 @@ def plan(
     batch, inputs, height, width = shape
     shapes = (height, width, batch, inputs), (*window.positions(height, width), batch, channels)
     sizes = Sizes(window, *shapes, channels, groups, inputs // groups, has_bias)
+    if algorithm == "auto" and depthwise.suits(sizes):
+        return Plan("depthwise", sizes, None)
     if sizes.is_depthwise and algorithm != "direct" and winograd_plan.fits(window):
         return Plan("winograd", sizes, None)
     bundles = groups // bundle_size(groups, inputs // groups)

@@ -15,7 +15,7 @@ from functools import lru_cache
 import numpy as np
 
 from fnnet.core import Array, Shape
-from fnnet.kernels import depthwise
+from fnnet.kernels import winograd_depthwise
 from fnnet.kernels.layout import in_order
 from fnnet.kernels.products import (
     by_group,
@@ -51,7 +51,7 @@ def _multiplier(recorder: Recorder, sizes: Sizes, filters: Array, is_forward: bo
     """A function (values, out) that, at each point, multiplies the values by the filters' own values there."""
     parts = blocks(sizes, recorder.dtype)
     if sizes.is_depthwise:
-        return depthwise.multiplier(recorder, sizes, filters, parts[0][1])
+        return winograd_depthwise.multiplier(recorder, sizes, filters, parts[0][1])
 
     @lru_cache(maxsize=1)  # a single block serves all bands
     def filters_at(block: int) -> Array:
@@ -78,7 +78,7 @@ def _multiplier(recorder: Recorder, sizes: Sizes, filters: Array, is_forward: bo
 def _filter_gradient(recorder: Recorder, sizes: Sizes, dproducts: Array, inputs: Array) -> Array:
     """The gradient by the filters' values at some points: (points, O, C / groups)."""
     if sizes.is_depthwise:
-        return depthwise.filter_gradient(recorder, dproducts, inputs)
+        return winograd_depthwise.filter_gradient(recorder, dproducts, inputs)
     dvalues = staggered(recorder, (len(inputs), sizes.channels, sizes.depth))
     left, right = by_group(dproducts, sizes.groups), by_group(inputs, sizes.groups)
     sum_of_products(recorder, left, right, outputs_by_group(dvalues, sizes.groups))
