@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fnnet as fn
-from fnnet.kernels import convolution, dense, few_windows, layout
+from fnnet.kernels import convolution, dense, depthwise, few_windows, layout
 from tests.catalog import ROWS
 from tests.helpers import close, pairs
 
@@ -59,6 +59,12 @@ def test_activations_in_blocks_and_at_their_kinks(op, order):
         (fast, cache), (plain, saved) = (form.forward({}, x.transpose(order)) for form in (op, fn.plain(op)))
         close(fast, plain)
         close(op.backward(cache, gradient).x, fn.plain(op).backward(saved, gradient).x)
+
+
+@pytest.mark.parametrize(("kernel", "stride", "padding"), [(3, 1, 1), (3, 2, 1), (5, 2, 2), (3, 2, 7), (4, 3, 0)])
+def test_depthwise_convolution_in_bands(kernel, stride, padding):
+    with patch.object(depthwise, "CACHED", 1):
+        same(fn.conv2d(5, kernel, stride=stride, padding=padding, groups=5), (4, 5, 13, 10))
 
 
 def test_reordering_in_blocks():
