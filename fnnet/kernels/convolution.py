@@ -48,8 +48,10 @@ def plan(
     if algorithm != "auto":
         return Plan(algorithm, sizes, None)
     pays = inputs > 4 and winograd_plan.fits(window) and winograd_plan.cost(sizes) < direct.cost(sizes)
-    small = few_windows.recording(sizes, dtype) if groups == 1 and few_windows.suits(sizes) else None
-    return Plan("winograd" if pays else "direct", sizes, small)
+    is_small = (
+        groups == 1 and few_windows.suits(sizes) and not (pays and winograd_plan.cost(sizes) < few_windows.cost(sizes))
+    )
+    return Plan("winograd" if pays else "direct", sizes, few_windows.recording(sizes, dtype) if is_small else None)
 
 
 @dataclass(slots=True)

@@ -4,13 +4,14 @@ One `take` gathers the windows, from a list of places that depends only on the s
 tap, while the weights lie channel by channel, so the smaller of the two is reordered. One product then does the rest.
 """
 
+import math
 from functools import partial
 
 import numpy as np
 
 from fnnet.core import Array
 from fnnet.kernels.layout import window_places
-from fnnet.kernels.products import contiguous, matmul_by_rows, multiplies_in_place
+from fnnet.kernels.products import SHARED, contiguous, matmul, matmul_by_rows, multiplies_in_place
 from fnnet.kernels.recording import Recorder, Recording
 from fnnet.kernels.sizes import Sizes
 from fnnet.trees import read_only
@@ -24,6 +25,11 @@ def suits(sizes: Sizes) -> bool:
     rows, columns, batch, channels = sizes.out_shape
     gathered = rows * columns * batch * sizes.patch
     return gathered < min(2 * channels * sizes.patch + SETUP, MOST)
+
+
+def cost(sizes: Sizes) -> float:
+    """An estimate of the time, in multiply-adds."""
+    return math.prod(sizes.out_shape) * sizes.patch
 
 
 def _take(places: Array, pixels: Array, out: Array) -> None:
@@ -53,7 +59,12 @@ def recording(sizes: Sizes, dtype: np.dtype) -> Recording:
         places = places[:, None] * depth + np.arange(depth)[:, None]
         recorder.call(partial(_take, places), pixels.reshape(-1), windows := recorder.blank(places.shape))
         matrix = filters.reshape(channels, -1).T
-    matmul_by_rows(recorder, windows.reshape(len(places), -1), matrix, out.reshape(-1, channels))
+    windows, pixels = windows.reshape(len(places), -1), out.reshape(-1, channels)
+    if windows.size * channels > SHARED and not matrix.flags.c_contiguous:  # BLAS reads large weights best on the left
+        matmul(recorder, matrix.T, windows.T, by_channel := recorder.blank(pixels.T.shape))
+        recorder.call(np.copyto, pixels, by_channel.T)
+    else:
+        matmul_by_rows(recorder, windows, matrix, pixels)
     if not sizes.has_bias:
         return recorder.finish()
     if len(places) > 100:  # NumPy broadcasts a long row much faster than a short one
