@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
 
-from toolz import assoc_in, concat, get_in, groupby
+from toolz import concat, get_in, groupby
 
 from fnnet.core.contract import Cache, Params, is_statistic
 from fnnet.core.errors import LayerError
-from fnnet.trees import FrozenDict, leaves
+from fnnet.trees import from_leaves, leaves
 
 
 class Moments(NamedTuple):
@@ -61,8 +61,9 @@ def measurements(cache: Cache, place: tuple[str, ...] = ()) -> list[Measurement]
 
 def tracked(params: Params, seen: Iterable[Measurement]) -> Params:
     """The params with their running statistics moved on. A layer that ran several times pools its moments first."""
-    tree: Any = {"model": params}
+    moved = {}
     for place, calls in groupby(0, seen).items():
         batch = calls[0]._replace(moments=pooled([call.moments for call in calls]))
-        tree = assoc_in(tree, ("model", *place), batch.track(get_in(place, params), batch))
-    return FrozenDict(tree)["model"]
+        own = leaves(batch.track(get_in(place, params), batch))
+        moved.update({".".join((*place, path)): value for path, value in own.items()})
+    return from_leaves(leaves(params) | moved) if moved else params

@@ -1,4 +1,4 @@
-"""ReLU and hard swish, in few passes over blocks that stay in the cache.
+"""ReLU and hard swish, in few passes.
 
 NumPy uses vectors for `clip`, but not for `maximum` with a scalar, so that is how ReLU is written here. Its output is
 positive exactly where its input is, so the output serves as the cache, and the input's memory is freed.
@@ -13,25 +13,18 @@ from fnnet.execution.threads import available, run_phases
 from fnnet.kernels.sizes import bands
 
 SMALL = 3000  # for fewer values than this, calling `clip` takes longer than it saves
-BLOCK = 1 << 16
 WORTH_THREADS = 1 << 18
 
 
-def _elementwise(function: Callable[..., Array], x: Array, *more: Array, block: int = 1 << 30) -> Array:
-    """`function(x, *more, out)`. Large arrays that lie alike in memory go in blocks, and on threads."""
-    threads = available() if x.size > WORTH_THREADS else 1
-    if threads == 1 and x.size <= 2 * block:
+def _elementwise(function: Callable[..., Array], x: Array, *more: Array) -> Array:
+    """`function(x, *more, out)`. Large arrays that lie alike in memory are shared among the idle threads."""
+    if x.size <= WORTH_THREADS or (threads := available()) == 1:
         return function(x, *more, None)
     out = np.empty_like(x)
     if any(array.strides != out.strides for array in (x, *more)):
         return function(x, *more, out)
     flat = [array.ravel("K") for array in (x, *more, out)]
-
-    def run(part: slice) -> None:
-        for first in range(part.start, part.stop, block):
-            function(*[array[first : min(first + block, part.stop)] for array in flat])
-
-    run_phases(run, [bands(x.size, -(-x.size // threads))])
+    run_phases(lambda part: function(*[array[part] for array in flat]), [bands(x.size, -(-x.size // threads))])
     return out
 
 
@@ -49,7 +42,7 @@ def _relu_gradient(x: Array, dout: Array, out: Array | None) -> Array:
 
 
 def _relu_backward(x: Array, dout: Array) -> Grads:
-    return Grads(dout * (x > 0) if x.size <= WORTH_THREADS else _elementwise(_relu_gradient, x, dout))
+    return Grads(_elementwise(_relu_gradient, x, dout))
 
 
 def _hard_swish(x: Array, out: Array | None) -> Array:
@@ -74,11 +67,11 @@ def _hard_swish_gradient(x: Array, dout: Array, out: Array | None) -> Array:
 
 
 def _hard_swish_forward(params: Params, x: Array) -> tuple[Array, Array]:
-    return _elementwise(_hard_swish, x, block=BLOCK), x
+    return _elementwise(_hard_swish, x), x
 
 
 def _hard_swish_backward(x: Array, dout: Array) -> Grads:
-    return Grads(_elementwise(_hard_swish_gradient, x, dout, block=BLOCK))
+    return Grads(_elementwise(_hard_swish_gradient, x, dout))
 
 
 RELU = Functions(_relu_forward, _relu_backward)

@@ -53,7 +53,7 @@ def test_dilated_convolution_as_smaller_images(kernel, dilation, borders, size, 
 
 @pytest.mark.parametrize("op", [fn.relu(), fn.hard_swish()], ids=lambda op: op.kind)
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 3, 0, 1)])
-def test_activations_in_blocks_and_at_their_kinks(op, order):
+def test_activations_on_threads_and_at_their_kinks(op, order):
     x, dout = np.random.default_rng(0).integers(-8, 9, (2, 9, 33, 31, 30)) / 2
     for gradient in (dout.transpose(order), dout.transpose(order).copy()):
         (fast, cache), (plain, saved) = (form.forward({}, x.transpose(order)) for form in (op, fn.plain(op)))
