@@ -15,7 +15,7 @@ from pipelines.data import columns
 from pipelines.data.account import Account
 from pipelines.data.arrays import Samples, arranged, divided
 from pipelines.data.columns import number_in
-from pipelines.data.sources import Entry, unpacked_size, within_limit
+from pipelines.data.sources import Entry
 from pipelines.data.table_layout import SAMPLE, Layout, cells_of, layout_of, separator_of
 
 LONGEST_LINE = 1 << 22
@@ -26,11 +26,10 @@ Line = tuple[int, str]
 def read(entry: Entry, part: str, account: Account, numbered: bool = False) -> dict[str, Samples]:
     """The rows as the part `part`, or as the parts that a column names. Their pixels keep the stored values.
 
-    A column of row numbers stands in for missing ids. If it just counts from 0, it does so only with `numbered`.
+    The caller has checked the file's size. A column of row numbers stands in for missing ids, but one that just counts
+    from 0 does so only with `numbered`.
     """
-    size = unpacked_size(entry)
     with entry.open() as stream:
-        within_limit(size)
         lines = _spread(lines_of(stream))
         separator = separator_of([text for _, text in lines[:SAMPLE]])
         padding = f" {separator or ''}"  # what spreadsheets fill short and empty rows with
@@ -48,7 +47,7 @@ def read(entry: Entry, part: str, account: Account, numbered: bool = False) -> d
         if (
             is_open
             and layout.roles.index("label") < layout.roles.index("pixel")
-            and _is_label_last(others["label"], pixels)
+            and _is_label_last(others["label"], pixels, account)
         ):
             account.note("the labels are in the last column")
             return read(entry, part, replace(account, reading=replace(account.reading, label_column="last")), numbered)
@@ -167,7 +166,7 @@ def _first_fault(lines: list[Line], layout: Layout, separator: str | None) -> In
     return InputError("a quoted cell runs over the end of its line")
 
 
-def _is_label_last(cells: Array, pixels: Array) -> bool:
+def _is_label_last(cells: Array, pixels: Array, account: Account) -> bool:
     """Without a header the label comes first, unless that column looks like a corner pixel and the last does not."""
     numbers, last = [number_in(cell.strip('" ')) for cell in cells], pixels[:, -1]
     if None in numbers or not np.isfinite(last).all() or (last != last.round()).any():
@@ -182,5 +181,5 @@ def _is_label_last(cells: Array, pixels: Array) -> bool:
         likeness = np.corrcoef([first, pixels[:, 0], pixels[:, -2], last])  # a pixel is like its neighbour
     is_like_neighbour = len(last) >= 20 and likeness[0, 1] > 0.8 and likeness[2, 3] < 0.5
     if of_first.max() > 0.9 * len(first) or len(of_first) > 4 * len(of_last) or is_like_neighbour:
-        raise InputError("it is ambiguous whether the label comes first or last; pass --label-column first or last")
+        account.doubt("it is ambiguous whether the label comes first or last; pass --label-column first or last")
     return False

@@ -370,6 +370,13 @@ def test_a_run_of_format_1_keeps_the_parts_that_were_drawn_for_it(tmp_path, layo
     assert (sum(map(len, data.parts.values())), len(data.test)) == (count, count // 7)
 
 
+def test_a_run_of_format_1_keeps_its_labels_in_the_first_column(tmp_path):
+    write(tmp_path, {"a.csv": table([i % 15, *IMAGES[i].ravel()[:-1], i % 2] for i in range(30))})
+    with pytest.raises(fn.InputError, match="first or last"):
+        load_data(tmp_path)
+    assert len(Origin.from_record({"path": str(tmp_path), "seed": 0}).load().classes) == 15
+
+
 def test_the_data_command(tmp_path, command):
     folder, sheet = (
         write(tmp_path / "in", pictures("{writer}/${y}$/{i}.png") | {"notes.md": b""}),
