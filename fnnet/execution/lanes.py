@@ -20,7 +20,6 @@ HAND_OVER = 40  # microseconds to wake a thread, and for it to fetch its data fr
 PIECE = 8  # a shorter piece is not worth a call
 FULL = 400  # lanes this long take only calls that go on with their work, so that temporaries stay few
 MOST_LANES = 8
-FEW = 20  # a kernel of so few calls is quick to plan, so several axes are tried
 _share_memory: Any = np.shares_memory
 
 
@@ -61,8 +60,8 @@ def _clashes(piece: _Piece, lanes: list[_Lane]) -> bool:
         return True
 
 
-def _ways(call: Call, lanes: int, first: int, by_parts: bool) -> list[dict[int, _Piece]]:
-    """The ways to share a call, each as its pieces by lane. The axis with the rank `first` is preferred."""
+def _ways(call: Call, lanes: int, by_parts: bool) -> list[dict[int, _Piece]]:
+    """The ways to share a call, each as its pieces by lane. The outermost axis comes first, in all kernels alike."""
     for index, count in call.parts if by_parts else ():
         if count >= lanes:
             return [{index % lanes: _Piece(call)}]
@@ -70,7 +69,7 @@ def _ways(call: Call, lanes: int, first: int, by_parts: bool) -> list[dict[int, 
     if pieces < 2 or not axes:
         whole = _Piece(call)
         return [{lane: whole} for lane in range(lanes)]
-    cuts = [list(map(_Piece, call.cut(axis, pieces))) for axis in axes[first:] + axes[:first]]
+    cuts = [list(map(_Piece, call.cut(axis, pieces))) for axis in axes]
     longest = [max(piece.microseconds for piece in cut) for cut in cuts]
     return [dict(enumerate(cut)) for cut, time in zip(cuts, longest, strict=True) if time < 1.2 * min(longest)]
 
@@ -88,11 +87,11 @@ def _earliest(way: dict[int, _Piece], phases: list[list[_Lane]]) -> int:
     return max(0, len(phases) - 2)
 
 
-def _scheduled(calls: Sequence[Call], lanes: int, first: int, by_parts: bool) -> tuple[float, list[Phase]]:
+def _scheduled(calls: Sequence[Call], lanes: int, by_parts: bool) -> tuple[float, list[Phase]]:
     """The estimated time, and the phases."""
     phases: list[list[_Lane]] = []
     for call in calls:
-        choices = [(_earliest(way, phases), way) for way in _ways(call, lanes, first, by_parts)]
+        choices = [(_earliest(way, phases), way) for way in _ways(call, lanes, by_parts)]
         index, way = min(choices, key=lambda choice: choice[0])
         if index == len(phases):
             phases.append([_Lane() for _ in range(lanes)])
@@ -113,7 +112,7 @@ def schedule(calls: Sequence[Call], threads: int) -> list[Phase]:
     alone, lanes = [[list(calls)]], min(threads, MOST_LANES)
     if lanes == 1:
         return alone
-    trials = [_scheduled(calls, lanes, first, False) for first in range(3 if len(calls) <= FEW else 1)]
+    trials = [_scheduled(calls, lanes, by_parts=False)]
     if any(count >= lanes for call in calls for _, count in call.parts):
-        trials.append(_scheduled(calls, lanes, 0, True))
+        trials.append(_scheduled(calls, lanes, by_parts=True))
     return min([(sum(call.microseconds for call in calls), alone), *trials], key=lambda trial: trial[0])[1]

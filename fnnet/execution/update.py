@@ -12,7 +12,7 @@ from fnnet.execution.threads import parallel_map
 from fnnet.kernels.sizes import bands
 
 LARGE, BLOCK = 1 << 20, 1 << 17
-WORTH_THREADS = 1_200_000  # if params and slots together have fewer values than this, one thread updates them
+WORTH_THREADS = 600_000  # if params and slots together have fewer values than this, one thread updates them
 
 
 class Update(NamedTuple):

@@ -13,7 +13,7 @@ from fnnet.execution.threads import available, run_phases
 from fnnet.kernels.sizes import bands
 
 SMALL = 3000  # for fewer values than this, calling `clip` takes longer than it saves
-WORTH_THREADS = 1 << 18
+WORTH_THREADS = 1 << 20
 
 
 def _elementwise(function: Callable[..., Array], x: Array, *more: Array) -> Array:
