@@ -17,7 +17,7 @@ from fnnet.execution.calls import Call, outline
 Phase = list[list[Call]]  # the calls of each lane
 
 HAND_OVER = 40  # microseconds to wake a thread, and for it to fetch its data from the cache of another
-PIECE = 8  # a shorter piece is not worth a call
+PIECE = 15  # a shorter piece is not worth a call
 FULL = 400  # lanes this long take only calls that go on with their work, so that temporaries stay few
 MOST_LANES = 8
 _share_memory: Any = np.shares_memory

@@ -1,21 +1,17 @@
-"""Runs independent tasks on a lasting pool of threads, with BLAS held to one thread.
-
-This module has all the effects in `fnnet`, and none shows in a result. It keeps the pool. It limits BLAS, which gives
-other bits on two threads than on one. And it warms up the allocator.
-"""
+"""Runs independent tasks on a lasting pool of threads. No result shows how many there were."""
 
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 from toolz import concat
+
+from fnnet.execution import blas
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -39,76 +35,6 @@ _warm_up_allocator()
 def cores() -> int:
     """How many cores this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def blas_kernel() -> str:
-    """The name of the processor family that BLAS has chosen its code for, such as "Haswell"."""
-    return next((str(getattr(library, "architecture", library.internal_api)) for library in _libraries()), "unknown")
-
-
-def _limit(library: Any, threads: int) -> int:
-    """Sets a library's number of threads, and returns how many it had."""
-    had = library.get_num_threads()
-    if had != threads:
-        # Recent threadpoolctl ignores all threads but the first that set a limit, until told to forget that one.
-        forget = getattr(library, "clear_controlling_thread", lambda force: None)
-        forget(force=True)
-        library.set_num_threads(threads)
-        forget(force=True)
-    return had
-
-
-@cache
-def _limits_each_thread(library: Any) -> bool:
-    """MKL and the OpenMP builds of OpenBLAS keep a limit for each thread, and the others one for the process."""
-    if library.internal_api != "mkl" and getattr(library, "threading_layer", "") != "openmp":
-        return False
-    had = library.get_num_threads()
-    other = threading.Thread(target=_limit, args=(library, 1 if had > 1 else 2))  # it depends on versions, so try it
-    other.start()
-    other.join()
-    return _limit(library, had) == had
-
-
-class _OneBlasThread:
-    """Holds BLAS to one thread. The first caller in notes each limit, and the last caller out restores it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.held: dict[tuple[Any, int | None], tuple[int, int]] = {}  # (library, thread) -> (callers, old limit)
-
-    def count(self, change: int) -> None:
-        """Notes that a caller has come (+1) or gone (-1)."""
-        with self.lock:
-            for library in _libraries():
-                scope = library, threading.get_ident() if _limits_each_thread(library) else None
-                callers, had = self.held.pop(scope) if scope in self.held else (0, _limit(library, 1))
-                if callers + change:
-                    self.held[scope] = callers + change, had
-                else:
-                    _limit(library, had)
-
-    def after_fork(self) -> None:
-        """The parent's other threads do not exist in the child, so nobody would release what they hold."""
-        for (library, thread), (_, had) in self.held.items():
-            if thread is None:
-                _limit(library, had)
-        self.lock, self.held = threading.Lock(), {}
-        _pool.__init__()  # type: ignore[misc]
-
-
-_blas = _OneBlasThread()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _blas.lock.acquire(),
-        after_in_parent=lambda: _blas.lock.release(),
-        after_in_child=_blas.after_fork,
-    )
 
 
 class _Thread(threading.local):
@@ -138,7 +64,7 @@ class steady:
             self.errstate = np.errstate(all="ignore")
             self.errstate.__enter__()
             np.setbufsize(BUFFER)  # this ends with the errstate
-            _blas.count(+1)
+            blas.limit.count(+1)
         workers = available()
         _thread.workers = workers = min(workers, self.workers or workers)
         return workers
@@ -146,7 +72,7 @@ class steady:
     def __exit__(self, *_: object) -> None:
         _thread.workers = self.had
         if not self.had:
-            _blas.count(-1)
+            blas.limit.count(-1)
             self.errstate.__exit__(None, None, None)
 
 
@@ -161,10 +87,13 @@ class _Job:
 
     def run(self) -> None:
         """The owner's part."""
-        self._begin(is_owner=True)
-        self.work(is_owner=True)
-        while self.has_more.get():
+        try:
+            self._begin(is_owner=True)
             self.work(is_owner=True)
+            while self.has_more.get():
+                self.work(is_owner=True)
+        except BaseException as interrupt:  # the helpers stop too
+            self.errors[-1] = interrupt
         if self.errors:
             raise self.errors[min(self.errors)]
 
@@ -197,6 +126,10 @@ class _Pool:
     """Threads that wait for jobs. A `ThreadPoolExecutor` takes several times as long to hand one over."""
 
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        """A forked process starts without threads."""
         self.jobs: SimpleQueue[_Job] = SimpleQueue()
         self.threads = 0
 
@@ -212,13 +145,14 @@ class _Pool:
         _warm_up_allocator()
         np.seterr(all="ignore")
         np.setbufsize(BUFFER)
-        for library in filter(_limits_each_thread, _libraries()):  # a job's owner holds the other limits
-            _limit(library, 1)
+        blas.limit_for_good()
         while True:
             jobs.get().work()
 
 
 _pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.clear)
 
 
 def run_phases(function: Callable[[T], Any], phases: Sequence[Sequence[T]], workers: int | None = None) -> None:

@@ -2,7 +2,7 @@
 
 The shapes alone decide, so the choice is the same on every machine. `direct` and `winograd` first reorder or transform
 the weights. When there are only a few windows, that would cost more than the convolution, and `few_windows` does the
-forward pass instead.
+forward pass instead. `depthwise` is for filters that see one channel each, and `dilated` wraps any of these.
 """
 
 from dataclasses import dataclass

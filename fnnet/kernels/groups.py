@@ -1,6 +1,6 @@
 """Bundles narrow groups into wide ones.
 
-BLAS works on 16 channels as fast as on one. So neighbouring groups, such as those of a depthwise convolution, become
+BLAS works on 16 channels as fast as on one. So neighbouring groups of a few channels each become
 one group, whose filters hold theirs on the diagonal, with zeros around them.
 """
 

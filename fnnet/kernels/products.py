@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fnnet.core import Array, Shape
-from fnnet.execution.threads import blas_kernel
+from fnnet.execution.blas import blas_kernel
 from fnnet.kernels.layout import STAGGER
 from fnnet.kernels.recording import Recorder
 from fnnet.trees import read_only

@@ -18,7 +18,8 @@ from typing import Any
 
 from fnnet import InputError
 from fnnet.core.checks import require
-from fnnet.execution.threads import blas_kernel, cores
+from fnnet.execution.blas import blas_kernel
+from fnnet.execution.threads import cores
 from pipelines.benchmarks.cases import CASES
 from pipelines.benchmarks.timing import MARK
 from pipelines.extras import how_to_install

@@ -98,7 +98,10 @@ class Twin(torch.nn.Module):
         self.tree = from_leaves(self.tensors)
 
     def forward(self, x: Any) -> Any:
-        return fn.walk(self.model, self.tree, self._layer, x)
+        return self.with_params(self.tree, x)
+
+    def with_params(self, tree: Params, x: Any) -> Any:
+        return fn.walk(self.model, tree, self._layer, x)
 
     def _layer(self, layer: Layer, x: Any) -> Any:
         if layer.op.kind == "relu" and self.in_place:

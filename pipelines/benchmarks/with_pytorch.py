@@ -1,14 +1,16 @@
 """A case in PyTorch, in the fastest of its forms: either layout, fused updates, and for inference a frozen trace."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle
 from typing import Any
 
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import fnnet as fn
+from fnnet.trees import from_leaves
 from pipelines.benchmarks.cases import BARE, DECAY, RATE, Case
 from pipelines.benchmarks.timing import Work, fastest
 from pipelines.benchmarks.torch_twin import Twin
@@ -23,13 +25,23 @@ def prepare(case: Case) -> Work:
     def forms() -> Iterator[Work]:
         for layout in (torch.channels_last, torch.contiguous_format):
             twin = Twin(model, params, channels_last=layout == torch.channels_last, in_place=True)
-            x = torch.tensor(fn.data.to_float(data.images)).to(memory_format=layout)
+            x, labels = torch.tensor(fn.data.to_float(data.images)).to(memory_format=layout), torch.tensor(data.labels)
             if case.optimizer is None:
                 yield from _inference(twin, x)
+            elif case.optimizer == BARE:
+                yield _bare(twin, x)
             else:
-                yield _bare(twin, x) if case.optimizer == BARE else _training(case, twin, x, torch.tensor(data.labels))
+                yield _training(case, twin, twin, x, labels)
+                if case.compiles and layout == torch.channels_last:  # the compiler chooses its own layouts
+                    yield _training(case, twin, _compiled(twin, x[: case.images]), x, labels)
 
     return fastest(forms())
+
+
+def _compiled(twin: Twin, x: Any) -> Callable[[Any], Any]:
+    """The twin is traced first, so that the compiler sees one graph and none of fnnet's Python."""
+    graph = make_fx(lambda tensors, x: twin.with_params(from_leaves(tensors), x))(twin.tensors, x)
+    return partial(torch.compile(graph, dynamic=False), twin.tensors)
 
 
 def _bare(twin: Twin, x: Any) -> Work:
@@ -37,7 +49,7 @@ def _bare(twin: Twin, x: Any) -> Work:
     return lambda: torch.autograd.grad(twin(x), (x, *twin.parameters()), dout)
 
 
-def _training(case: Case, twin: Twin, x: Any, labels: Any) -> Work:
+def _training(case: Case, twin: Twin, forward: Callable[[Any], Any], x: Any, labels: Any) -> Work:
     make = {"momentum": partial(torch.optim.SGD, momentum=0.9), "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
     learned = [tensor for tensor in twin.parameters() if tensor.requires_grad]
     optimizer = make[str(case.optimizer)](learned, RATE, weight_decay=DECAY, fused=True)
@@ -46,7 +58,7 @@ def _training(case: Case, twin: Twin, x: Any, labels: Any) -> Work:
     def step() -> None:
         images, targets = next(batches)
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(twin(images), targets).backward()
+        torch.nn.functional.cross_entropy(forward(images), targets).backward()
         optimizer.step()
 
     return step

@@ -73,18 +73,22 @@ def study(as_json: bool = False, **options: Any) -> None:
     print((json.dumps if as_json else as_text)(pipelines.study(**options)))
 
 
-def bench(as_json: bool = False, layers: bool = False, **options: Any) -> None:
+def bench(as_json: bool = False, layers: bool = False, project: bool = False, **options: Any) -> None:
     """Time fnnet beside PyTorch, JAX and ONNX Runtime, or time a model's layers."""
     from fnnet.core.checks import require
-    from pipelines.benchmarks import compare
+    from pipelines.benchmarks import compare, projection
     from pipelines.benchmarks import layers as per_layer
     from pipelines.runs.summary import model_for
 
     own = {name: options.pop(name) for name in ("cases", "rounds") if name in options}
     if layers:
-        require(not any(own.values()), "--layers takes no CASE or --rounds; choose with --model, --recipe or --run")
+        fix = "choose with --model, --recipe or --run"
+        require(not project and not any(own.values()), f"--layers takes no CASE, --rounds or --project; {fix}")
         batch = {"batch_size": options.pop("batch_size")} if "batch_size" in options else {}
         print((json.dumps if as_json else per_layer.as_text)(pipelines.time_layers(*model_for(**options), **batch)))
     else:
         require(not options, f"--{', --'.join(options).replace('_', '-')} only goes with --layers")
-        print((json.dumps if as_json else compare.as_text)(pipelines.bench(**own)))
+        if project:
+            print((json.dumps if as_json else projection.as_text)(projection.project(**own)))
+        else:
+            print((json.dumps if as_json else compare.as_text)(pipelines.bench(**own)))

@@ -17,7 +17,7 @@ from toolz import valmap
 
 import fnnet as fn
 from fnnet.core.checks import checked, require
-from fnnet.execution.threads import blas_kernel
+from fnnet.execution.blas import blas_kernel
 from fnnet.metrics import Epoch, Tally
 from fnnet.trees import Tree, from_leaves, leaves
 from pipelines import behaviour

@@ -27,7 +27,8 @@ PURE = {
     "typing",
 }
 ALSO = {
-    "threads.py": {"os", "queue", "threading", "threadpoolctl"},
+    "blas.py": {"os", "threading", "threadpoolctl"},
+    "threads.py": {"os", "queue", "threading"},
     "recording.py": {"ctypes", "threading", "weakref"},
     "display.py": {"html", "textwrap"},
 }

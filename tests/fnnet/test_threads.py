@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fnnet.execution import threads
+from fnnet.execution import blas, threads
 from fnnet.execution.threads import parallel_map
 
 
@@ -53,7 +53,7 @@ class Mkl:
 @pytest.mark.parametrize("place", [threading.local, threading.Event], ids=["each thread", "the process"])
 def test_the_caller_that_leaves_first_gets_its_limit_back_and_leaves_the_other_at_one(monkeypatch, place):
     library, inside, done = Mkl(place()), threading.Event(), threading.Event()
-    monkeypatch.setattr(threads, "_libraries", lambda: [library])
+    monkeypatch.setattr(blas, "_libraries", lambda: [library])
 
     def slow(_):
         inside.set()
