@@ -36,12 +36,13 @@ def _width(shape: Shape) -> int:
     return shape[1] * repeats(math.prod(shape) // shape[1], shape[1])
 
 
-def _to_rows(x: Array) -> Array:
+def to_rows(x: Array, width: int) -> Array:
     """Images or (N, C) features -> a contiguous matrix in which each column belongs to one channel."""
-    return (to_hwnc(x) if x.ndim == 4 else np.ascontiguousarray(x)).reshape(-1, _width(x.shape))
+    return (to_hwnc(x) if x.ndim == 4 else np.ascontiguousarray(x)).reshape(-1, width)
 
 
-def _from_rows(rows: Array, shape: Shape) -> Array:
+def from_rows(rows: Array, shape: Shape) -> Array:
+    """The inverse of `to_rows`."""
     return to_nchw(rows.reshape(shape[2:] + shape[:2])) if len(shape) == 4 else rows.reshape(shape)
 
 
@@ -57,16 +58,18 @@ def _sum_and_dot(recorder: Recorder, a: Array, b: Array, sums: Array) -> None:
 
 
 @recorded
-def _shift_and_sum(recorder: Recorder, rows: Array, guess: Array, shifted: Array, sums: Array) -> None:
+def shift_and_sum(recorder: Recorder, rows: Array, guess: Array, shifted: Array, sums: Array) -> None:
+    """shifted = rows - guess, and the sums of its columns and of their squares."""
     recorder.call(np.subtract, rows, guess, shifted)
     _sum_and_dot(recorder, shifted, shifted, sums)
 
 
-_sums_of_gradient = recorded(_sum_and_dot)
+sums_of_gradient = recorded(_sum_and_dot)
 
 
 @recorded
-def _scale_and_shift(recorder: Recorder, rows: Array, factors: Array, out: Array) -> None:
+def scale_and_shift(recorder: Recorder, rows: Array, factors: Array, out: Array) -> None:
+    """out = rows * factors[0] + factors[1]."""
     recorder.call(np.multiply, rows, factors[0], out)
     recorder.call(np.add, out, factors[1], out)
 
@@ -80,35 +83,36 @@ def _gradient(recorder: Recorder, shifted: Array, drows: Array, factors: Array, 
 
 
 def _batch_forward(eps: float, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, _BatchCache]:
-    rows, channels, count = _to_rows(x), x.shape[1], x.size // x.shape[1]
+    rows, channels, count = to_rows(x, _width(x.shape)), x.shape[1], x.size // x.shape[1]
     shifted, offset, variance, moments = rows, params["running_mean"], params["running_var"], None
     if key is not None:
         some = rows.reshape(-1, channels)[count // 129 :: count // 61 + 1]
         guess = (np.add.reduce(some, 0, np.float64) / len(some)).astype(x.dtype)
         shifted, sums = np.empty_like(rows), np.empty((2, rows.shape[1]), x.dtype)
-        _shift_and_sum(rows, _per_column(rows, guess), shifted, sums)
+        shift_and_sum(rows, _per_column(rows, guess), shifted, sums)
         offset, squares = np.add.reduce(sums.reshape(2, -1, channels), 1) / count
         variance = np.maximum(squares - offset * offset, 0)
         moments = measured(count, guess + offset, variance)
     inverse_deviation = 1 / np.sqrt(variance + eps)
     scale = params["weight"] * inverse_deviation
-    _scale_and_shift(shifted, _per_column(rows, scale, params["bias"] - offset * scale), out := np.empty_like(rows))
-    return _from_rows(out, x.shape), _BatchCache(shifted, offset, inverse_deviation, params["weight"], moments)
+    scale_and_shift(shifted, _per_column(rows, scale, params["bias"] - offset * scale), out := np.empty_like(rows))
+    return from_rows(out, x.shape), _BatchCache(shifted, offset, inverse_deviation, params["weight"], moments)
 
 
 def _batch_backward(cache: _BatchCache, dout: Array) -> Grads:
     shifted, offset, inverse_deviation, weight, moments = cache
-    drows, sums, scale = _to_rows(dout), np.empty((2, shifted.shape[1]), dout.dtype), weight * inverse_deviation
-    _sums_of_gradient(drows, shifted, sums)
+    drows, sums = to_rows(dout, shifted.shape[1]), np.empty((2, shifted.shape[1]), dout.dtype)
+    sums_of_gradient(drows, shifted, sums)
     dbias, dots = np.add.reduce(sums.reshape(2, -1, len(weight)), 1)
     dweight = (dots - offset * dbias) * inverse_deviation
+    scale = weight * inverse_deviation
     if moments is None:
         dx = drows * _per_column(drows, scale)
     else:
         slope = dweight * inverse_deviation / -moments.samples
         factors = _per_column(drows, slope, dbias / moments.samples + offset * slope, scale)
         _gradient(shifted, drows, factors, dx := np.empty_like(drows))
-    return Grads(_from_rows(dx, dout.shape), {"weight": dweight, "bias": dbias})
+    return Grads(from_rows(dx, dout.shape), {"weight": dweight, "bias": dbias})
 
 
 def batch_norm(eps: float) -> Functions:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fnnet.core import Array, Grads, LayerError, Op, Params, constructor
 from fnnet.core.checks import at_least
+from fnnet.kernels import group_norm as kernel
 from fnnet.ops._channels import UNCHANGED, along_channels, channel_sums, expect_channels, first_channels
 
 
@@ -57,4 +58,5 @@ def group_norm(groups: int, *, eps: float = 1e-5) -> Op:
     at_least(1, groups=groups)
     at_least(0, eps=eps)
     pair = partial(forward, groups, eps), partial(backward, groups)
-    return Op(*pair, partial(first_channels, UNCHANGED), expects=partial(expects, groups))
+    fast = kernel.functions(groups, eps)
+    return Op(*pair, partial(first_channels, UNCHANGED), expects=partial(expects, groups), fast=fast)

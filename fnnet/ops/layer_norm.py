@@ -9,6 +9,7 @@ import numpy as np
 
 from fnnet.core import Array, Grads, Op, Params, constructor
 from fnnet.core.checks import at_least
+from fnnet.kernels import group_norm as kernel
 from fnnet.ops._channels import UNCHANGED, along_channels, channel_sums, expect_channels, first_channels
 from fnnet.ops.group_norm import Cache, group_mean
 
@@ -38,4 +39,5 @@ def layer_norm(*, per_pixel: bool = False, eps: float = 1e-5) -> Op:
     """Normalises each sample. With `per_pixel`, it normalises each pixel over its channels, as ConvNeXt does."""
     at_least(0, eps=eps)
     pair = partial(forward, per_pixel, eps), partial(backward, per_pixel)
-    return Op(*pair, partial(first_channels, UNCHANGED), expects=partial(expect_channels, UNCHANGED))
+    fast = None if per_pixel else kernel.functions(1, eps)
+    return Op(*pair, partial(first_channels, UNCHANGED), expects=partial(expect_channels, UNCHANGED), fast=fast)

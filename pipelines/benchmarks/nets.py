@@ -33,11 +33,11 @@ def depthwise() -> fn.Op:
     return _rectified((*first, *second), fn.global_avg_pool(), fn.affine(10))
 
 
-def unet() -> fn.Op:
-    """Three levels with batch norm, and a class for each pixel."""
+def unet(norm: fn.Op) -> fn.Op:
+    """Three levels, and a class for each pixel."""
 
     def twice(width: int) -> fn.Op:
-        return _numbered(*[fn.conv2d(width, 3, padding=1, bias=False), fn.batch_norm(), fn.relu()] * 2)
+        return _numbered(*[fn.conv2d(width, 3, padding=1, bias=False), norm, fn.relu()] * 2)
 
     def level(width: int, inner: fn.Op) -> fn.Op:
         deeper = fn.chain(down=fn.max_pool(2), inner=inner, up=fn.conv_transpose2d(width, 2, stride=2))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fnnet as fn
-from fnnet.kernels import convolution, dense, depthwise, few_windows, layout
+from fnnet.kernels import activations, convolution, dense, depthwise, few_windows, layout
 from tests.catalog import ROWS
 from tests.helpers import close, pairs
 
@@ -53,8 +53,9 @@ def test_dilated_convolution_as_smaller_images(kernel, dilation, borders, size, 
 
 @pytest.mark.parametrize("op", [fn.relu(), fn.hard_swish()], ids=lambda op: op.kind)
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 3, 0, 1)])
-def test_activations_on_threads_and_at_their_kinks(op, order):
-    x, dout = np.random.default_rng(0).integers(-8, 9, (2, 9, 33, 31, 30)) / 2
+def test_activations_on_threads_and_at_their_kinks(monkeypatch, op, order):
+    monkeypatch.setattr(activations, "WORTH_THREADS", 1000)
+    x, dout = np.random.default_rng(0).integers(-8, 9, (2, 9, 7, 11, 10)) / 2
     for gradient in (dout.transpose(order), dout.transpose(order).copy()):
         (fast, cache), (plain, saved) = (form.forward({}, x.transpose(order)) for form in (op, fn.plain(op)))
         close(fast, plain)
@@ -65,6 +66,21 @@ def test_activations_on_threads_and_at_their_kinks(op, order):
 def test_depthwise_convolution_in_bands(kernel, stride, padding):
     with patch.object(depthwise, "CACHED", 1):
         same(fn.conv2d(5, kernel, stride=stride, padding=padding, groups=5), (4, 5, 13, 10))
+
+
+@given(st.integers(1, 3), st.integers(2, 4), st.integers(1, 4), st.sampled_from([(), (1, 1), (5, 9)]))
+def test_group_norm(groups, size, samples, pixels):
+    same(fn.group_norm(groups), (samples, groups * size, *pixels))
+
+
+@pytest.mark.parametrize("op", [fn.group_norm(2), fn.layer_norm()], ids=lambda op: op.kind)
+def test_group_norm_loses_no_digits_to_a_large_mean(op):
+    x = (1000 + np.random.default_rng(0).normal(size=(2, 4, 300, 300))).astype("f")
+    fast, exact = (
+        form.forward(op.init(fn.key(0), x.shape[1:], a.dtype)[0], a)[0]
+        for form, a in ((op, x), (fn.plain(op), x.astype(float)))
+    )
+    close(fast, exact, 2e-5)
 
 
 def test_reordering_in_blocks():
@@ -79,7 +95,7 @@ def test_pools_with_ties(pool, kernel, stride, padding, shape):
 
 @pytest.mark.parametrize(
     "op",
-    {op.kind: op for op, _ in ROWS if op.fast and op.kind not in ("conv2d", "affine")}.values(),
+    {op.kind: op for op, _ in ROWS if op.fast and op.kind not in ("conv2d", "affine", "group_norm")}.values(),
     ids=lambda op: op.kind,
 )
 @given(shape=shapes)
