@@ -36,9 +36,9 @@ RECIPES = {
         "model": "deepnet", "epochs": 18, "lr": 0.02, "weight_decay": 0.05, "label_smoothing": 0.2, "warp": 1.2,
     }, 1000, photos.for_best),
     "finetune": Recipe({
-        "optimizer": "adam", "lr": 5e-4, "weight_decay": 0.0, "schedule": "linear", "epochs": 3, "batch_size": 64,
+        "optimizer": "adam", "lr": 4e-4, "weight_decay": 0.0, "schedule": "linear", "epochs": 3, "batch_size": 64,
         "label_smoothing": 0.1,
-    }, 120),
+    }, 180),
 }  # fmt: skip
 PATIENCE_STEPS = 400  # the plateau rule waits at least this long
 DECAY_STEPS = 1000  # a decaying rate takes at least this long to fall tenfold

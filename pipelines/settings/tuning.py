@@ -14,8 +14,8 @@ from pipelines.settings.whole import Settings
 NORMALISING = ("subtract_mean", "pixel_scale")
 FRAMING = ("crop", "ten_crop")
 STRIDE = 32  # the published networks shrink their maps so many times
-ENLARGEMENT = 3  # they expect large pictures, but enlarging small ones any more costs time and gains little
-SMALLEST_SIDE = 96
+ENLARGEMENT = 4  # they expect large pictures, but enlarging small ones any more costs time and gains little
+SMALLEST_SIDE = 128
 
 
 def after_run(before: Settings, chosen: dict[str, Any], has_same_classes: bool) -> dict[str, Any]:
@@ -47,6 +47,7 @@ def after_published(model: str, crop: int, chosen: dict[str, Any], data: Data) -
     if chosen.get("recipe", "finetune") != "finetune":
         return defaults
     needs_validation = chosen.get("early_stopping") or chosen.get("schedule") == "plateau"
-    moves = {"shift": side // 12, "warp": 2.0, "mirror": may_mirror(data.classes)}
+    moves = {"shift": side // 8, "warp": 3.0, "mirror": may_mirror(data.classes)}
     frozen = {"freeze": "stem" if data.shape[0] in (1, 3) else None, "freeze_norms": True}  # other filters are new
-    return defaults | (moves if data.classes else {}) | frozen | {"all_data": not needs_validation}
+    course = {"batch_size": 32, "all_data": not needs_validation}
+    return defaults | (moves | {"dropout": 0.2} if data.classes else {}) | frozen | course

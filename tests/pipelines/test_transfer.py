@@ -135,7 +135,7 @@ def test_first_filters_for_colour_fit_grey_images(mnist):
     np.testing.assert_allclose(fn.predict(model, run.params, digits.images), colour, atol=1e-4)
 
 
-@pytest.mark.parametrize(("side", "chosen", "size"), [(32, {}, 96), (256, {}, 224), (32, {"image_size": 64}, 64)])
+@pytest.mark.parametrize(("side", "chosen", "size"), [(32, {}, 128), (256, {}, 224), (32, {"image_size": 64}, 64)])
 def test_a_published_network_gets_pictures_of_a_size_that_suits_them(side, chosen, size):
     data = pipelines.Data(*[fn.Dataset(np.zeros((2, 3, side, side), np.uint8), [0, 1])] * 3)
     defaults = tuning.after_published("resnet18", 224, chosen, data)
