@@ -16,6 +16,12 @@ FRAMING = ("crop", "ten_crop")
 STRIDE = 32  # the published networks shrink their maps so many times
 ENLARGEMENT = 4  # they expect large pictures, but enlarging small ones any more costs time and gains little
 SMALLEST_SIDE = 128
+RATES = {"mobilenet_v3_small": 5e-5}  # with frozen batch norms, the recipe's rate would destroy what it has learned
+
+
+def _rate(model: str, chosen: dict[str, Any]) -> dict[str, Any]:
+    is_recipe = (chosen.get("recipe", "finetune"), chosen.get("optimizer", "adam")) == ("finetune", "adam")
+    return {"lr": RATES[model]} if is_recipe and model in RATES else {}
 
 
 def after_run(before: Settings, chosen: dict[str, Any], has_same_classes: bool) -> dict[str, Any]:
@@ -27,7 +33,7 @@ def after_run(before: Settings, chosen: dict[str, Any], has_same_classes: bool) 
     model = chosen.get("model", before.network.model)
     if model != before.network.model or model == CUSTOM:
         return kept | {"model": model}
-    kept |= {"freeze_norms": before.update.freeze_norms}
+    kept |= {"freeze_norms": before.update.freeze_norms} | _rate(model, chosen)
     plain = asdict(Network())
     return (
         kept
@@ -49,5 +55,5 @@ def after_published(model: str, crop: int, chosen: dict[str, Any], data: Data) -
     needs_validation = chosen.get("early_stopping") or chosen.get("schedule") == "plateau"
     moves = {"shift": side // 8, "warp": 3.0, "mirror": may_mirror(data.classes)}
     frozen = {"freeze": "stem" if data.shape[0] in (1, 3) else None, "freeze_norms": True}  # other filters are new
-    course = {"batch_size": 32, "all_data": not needs_validation}
+    course = {"batch_size": 32, "all_data": not needs_validation} | _rate(model, chosen)
     return defaults | (moves | {"dropout": 0.2} if data.classes else {}) | frozen | course
