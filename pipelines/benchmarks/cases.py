@@ -27,7 +27,6 @@ class Case(NamedTuple):
     rivals: tuple[str, ...] = ("pytorch", "jax")
     shards: int | None = None
     label_shape: Shape = ()
-    compiles: bool = False  # whether PyTorch also tries `torch.compile`
 
     def data(self) -> fn.Dataset:
         """MNIST where the shape allows, and else noise. Training gets several batches."""

@@ -86,14 +86,15 @@ def _ask(worker: Any) -> tuple[float, float | None]:
     return seconds, peak
 
 
-def _measure(name: str, peers: list[str], rounds: int) -> dict[str, Any]:
+def _measure(name: str, peers: list[str], rounds: int, compiles: bool) -> dict[str, Any]:
     with ExitStack() as stack:
         contenders: dict[str, Round] = {}
         for contender in ("fnnet", "one_core", *peers):
             if name in PROCESSES and contender in (commands := PROCESSES[name][1]):
                 contenders[contender] = partial(_whole_process, contender, commands[contender], PROCESSES[name][2])
             elif name in CASES and contender in ("fnnet", *CASES[name].rivals):
-                worker = stack.enter_context(_process(contender, "-m", "pipelines.benchmarks.worker", contender, name))
+                arguments = "-m", "pipelines.benchmarks.worker", contender, name, "compiles" * compiles
+                worker = stack.enter_context(_process(contender, *arguments))
                 contenders[contender] = partial(_ask, worker)
         results: dict[str, list[tuple[float, float | None]]] = {contender: [] for contender in contenders}
         for _ in range(1 + rounds):
@@ -113,10 +114,11 @@ def _measure(name: str, peers: list[str], rounds: int) -> dict[str, Any]:
     return {"case": name, "about": (PROCESSES.get(name) or CASES[name])[0], "contenders": figures, "ratios": ratios}
 
 
-def bench(cases: Sequence[str] = (), rounds: int = 5) -> dict[str, Any]:
+def bench(cases: Sequence[str] = (), rounds: int = 5, compile: bool = False) -> dict[str, Any]:
     """For each case and contender the median, lowest and highest round, and the peak memory.
 
-    A ratio is the peer's time over fnnet's, so above 1 fnnet is faster.
+    A ratio is the peer's time over fnnet's, so above 1 fnnet is faster. With `compile`, PyTorch also tries
+    `torch.compile` on training steps, which needs a C++ compiler and up to a few minutes for each case.
     """
     known = [*CASES, *PROCESSES]
     for name in cases:
@@ -128,7 +130,7 @@ def bench(cases: Sequence[str] = (), rounds: int = 5) -> dict[str, Any]:
     results = []
     for name in cases or [name for name in known if name not in LARGEST]:
         say(f"timing {name}")
-        results.append(_measure(name, peers, rounds))
+        results.append(_measure(name, peers, rounds, compile))
     versions = {name: version(name) for name in ("numpy", *(PEERS[peer][0] for peer in peers))}
     machine = {
         "processor": platform.machine(),

@@ -16,7 +16,7 @@ from pipelines.benchmarks.timing import Work, fastest
 from pipelines.benchmarks.torch_twin import Twin
 
 
-def prepare(case: Case) -> Work:
+def prepare(case: Case, compiles: bool = False) -> Work:
     """Batches are converted and laid out beforehand."""
     torch.set_flush_denormal(True)
     model, data = case.model(), case.data()
@@ -32,7 +32,7 @@ def prepare(case: Case) -> Work:
                 yield _bare(twin, x)
             else:
                 yield _training(case, twin, twin, x, labels)
-                if case.compiles and layout == torch.channels_last:  # the compiler chooses its own layouts
+                if compiles and layout == torch.channels_last:  # the compiler chooses its own layouts
                     yield _training(case, twin, _compiled(twin, x[: case.images]), x, labels)
 
     return fastest(forms())

@@ -31,12 +31,13 @@ def _step_of_the_command() -> float:
     return (train(210) - train(10)) / 200
 
 
-def serve(contender: str, name: str) -> None:
+def serve(contender: str, name: str, compiles: str = "") -> None:
     """The first round, which also prepares the work, is the warm-up."""
     is_command = (contender, name) == ("fnnet", "train_command")
     prepare = cache(import_module(f"pipelines.benchmarks.with_{contender}").prepare)
+    options = {"compiles": True} if compiles and contender == "pytorch" else {}
     for _ in sys.stdin:
-        time = _step_of_the_command() if is_command else seconds(prepare(CASES[name]), ROUND, 2)
+        time = _step_of_the_command() if is_command else seconds(prepare(CASES[name], **options), ROUND, 2)
         print(MARK + json.dumps([time, _peak_megabytes()]), flush=True)
 
 

@@ -80,15 +80,18 @@ def bench(as_json: bool = False, layers: bool = False, project: bool = False, **
     from pipelines.benchmarks import layers as per_layer
     from pipelines.runs.summary import model_for
 
-    own = {name: options.pop(name) for name in ("cases", "rounds") if name in options}
+    own = {name: options.pop(name) for name in ("cases", "rounds", "compile") if name in options}
     if layers:
         fix = "choose with --model, --recipe or --run"
-        require(not project and not any(own.values()), f"--layers takes no CASE, --rounds or --project; {fix}")
+        require(
+            not project and not any(own.values()), f"--layers takes no CASE, --rounds, --compile or --project; {fix}"
+        )
         batch = {"batch_size": options.pop("batch_size")} if "batch_size" in options else {}
         print((json.dumps if as_json else per_layer.as_text)(pipelines.time_layers(*model_for(**options), **batch)))
     else:
         require(not options, f"--{', --'.join(options).replace('_', '-')} only goes with --layers")
         if project:
+            require(not own.pop("compile", False), "--project times no peer, so it takes no --compile")
             print((json.dumps if as_json else projection.as_text)(projection.project(**own)))
         else:
             print((json.dumps if as_json else compare.as_text)(pipelines.bench(**own)))

@@ -110,6 +110,7 @@ def parser() -> ArgumentParser:
     bench.add_argument("cases", nargs="*", metavar="CASE", help="the cases to time (default: all but the largest)")
     bench.add_argument("--rounds", type=int, metavar="N", help="alternating rounds (default: 5)")
     bench.add_argument("--layers", action="store_true", help="instead, time each layer of --run or of the model")
+    bench.add_argument("--compile", action="store_true", help="let PyTorch try torch.compile too, which takes minutes")
     bench.add_argument("--project", action="store_true", help="instead, project training steps onto more cores")
     bench.add_argument("--run", metavar="RUN", help="the run whose layers to time")
     _add_settings(bench, (*SHAPING, "batch_size"))
