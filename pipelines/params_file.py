@@ -32,6 +32,7 @@ def _outline(tree: Mapping, prefix: str, arrays: dict[str, Array]) -> dict[str, 
         if isinstance(value, Mapping):
             outline[name] = _outline(value, f"{path}.", arrays)
             continue
+        require(path != "__metadata__", "safetensors keeps the name __metadata__ for itself; choose another")
         outline[name], arrays[path] = path, np.asarray(value, order="C")  # safetensors scrambles any other order
         is_numbers = arrays[path].dtype.kind in "biuf" and arrays[path].dtype.isnative
         require(is_numbers, f"{path}: expected an array of numbers, got {type(value).__name__} of {arrays[path].dtype}")

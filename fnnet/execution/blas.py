@@ -49,22 +49,28 @@ def limit_for_good() -> None:
 
 
 class _OneThread:
-    """Holds BLAS to one thread. The first caller in notes each limit, and the last caller out restores it."""
+    """Holds BLAS to one thread. The first thread in notes each limit, and the last one out restores it.
+
+    Each step may safely be done twice. So if Ctrl-C cuts one short, the thread's next call puts that right.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.held: dict[tuple[Any, int | None], tuple[int, int]] = {}  # (library, thread) -> (callers, old limit)
+        self.held: dict[tuple[Any, int | None], tuple[set[int], int]] = {}  # (library, thread) -> holders, old limit
 
-    def count(self, change: int) -> None:
-        """Notes that a caller has come (+1) or gone (-1)."""
+    def hold(self, holds: bool) -> None:
+        """Notes that this thread has come, or gone."""
+        thread = threading.get_ident()
         with self.lock:
             for library in _libraries():
-                scope = library, threading.get_ident() if _limits_each_thread(library) else None
-                callers, had = self.held.pop(scope) if scope in self.held else (0, _limit(library, 1))
-                if callers + change:
-                    self.held[scope] = callers + change, had
-                else:
-                    _limit(library, had)
+                scope = library, thread if _limits_each_thread(library) else None
+                if scope not in self.held:
+                    self.held[scope] = set(), library.get_num_threads()
+                holders, had = self.held[scope]
+                holders.add(thread) if holds else holders.discard(thread)
+                _limit(library, 1 if holders else had)
+                if not holders:
+                    del self.held[scope]
 
     def after_fork(self) -> None:
         """The parent's other threads do not exist in the child, so nobody would release what they hold."""

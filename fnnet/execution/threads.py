@@ -64,7 +64,7 @@ class steady:
             self.errstate = np.errstate(all="ignore")
             self.errstate.__enter__()
             np.setbufsize(BUFFER)  # this ends with the errstate
-            blas.limit.count(+1)
+            blas.limit.hold(True)
         workers = available()
         _thread.workers = workers = min(workers, self.workers or workers)
         return workers
@@ -72,7 +72,7 @@ class steady:
     def __exit__(self, *_: object) -> None:
         _thread.workers = self.had
         if not self.had:
-            blas.limit.count(-1)
+            blas.limit.hold(False)
             self.errstate.__exit__(None, None, None)
 
 

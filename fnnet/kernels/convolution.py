@@ -68,10 +68,11 @@ def _arranged(algorithm: str, sizes: Sizes, params: Params, maps: Array) -> Cach
 
 
 def _forward(window: Window, groups: int, algorithm: Algorithm, params: Params, x: Array) -> tuple[Array, Cache]:
-    weight, bias, maps = np.ascontiguousarray(params["weight"]), params.get("bias"), x.transpose(2, 3, 0, 1)
+    weight, bias, maps = params["weight"], params.get("bias"), x.transpose(2, 3, 0, 1)
     chosen, sizes, small = plan(window, groups, algorithm, len(weight), bias is not None, x.shape, x.dtype)
     if small:
-        replay(small, np.ascontiguousarray(maps), weight, bias, out := np.empty(sizes.out_shape, x.dtype))
+        out = np.empty(sizes.out_shape, x.dtype)
+        replay(small, np.ascontiguousarray(maps), bundled(sizes, weight), bias, out)
         return out.transpose(2, 3, 0, 1), Cache(chosen, sizes, params, maps, None)
     cache = _arranged(chosen, sizes, params, maps)
     out, cache.maps = KERNELS[chosen].forward(sizes, cache.filters, bias, cache.maps)

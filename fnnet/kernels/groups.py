@@ -25,7 +25,7 @@ def _diagonal(sizes: Sizes, filters: Array, bundle: int) -> Array:
 def bundled(sizes: Sizes, weight: Array) -> Array:
     """(O, C / groups, kh, kw) weights -> contiguous filters of `sizes.filters_shape`."""
     if sizes.depth == weight.shape[1]:
-        return np.ascontiguousarray(weight)
+        return np.ascontiguousarray(weight).reshape(sizes.filters_shape)
     filters = np.zeros(sizes.filters_shape, weight.dtype)
     diagonal = _diagonal(sizes, filters, sizes.depth // weight.shape[1])
     diagonal[...] = weight.reshape(diagonal.shape)

@@ -80,7 +80,7 @@ class Recording:
 
 
 def replay(recording: Recording, *arguments: Any) -> None:
-    """Makes the calls on these arguments. Any that a call takes a view of must be C-contiguous."""
+    """Makes the calls on these arguments. They must be C-contiguous, and have the shapes that were recorded."""
     if not recording.is_long:
         phases, operands = recording.bound(1, arguments)
         return _run(operands, phases[0][0])

@@ -125,6 +125,11 @@ def saliency(
     slope = slope * (2 * labels - 1).reshape(-1, 1, 1, 1) if has_one_logit else slope
     maps, colours, meaning = _as_maps(slope)
     captions = [f"{'said' if label is None else 'for'} {short(names[number], 14)}" for number in labels]
+    if len(names) == 1:  # a single output names no class
+        captions, meaning = (
+            [f"output {score:.3g}" for score in scores[:, 0]],
+            meaning.replace("class's score", "output"),
+        )
     sheet.title(meaning)
     for rows in (slice(first, first + COLUMNS) for first in range(0, len(maps), COLUMNS)):
         sheet.tiles(pictures(images[rows], images), COLUMNS, captions=captions[rows])

@@ -17,6 +17,7 @@ from pipelines.runs.sources import Source
 
 Runs = Run | PathLike | Sequence[Run | PathLike]
 LOGITS_AT_ONCE = 1 << 22
+SMALLEST = 1e-6  # probability
 
 
 def as_runs(runs: Runs) -> list[Run]:
@@ -45,7 +46,7 @@ def logits_of(runs: Sequence[Run], images: Any, *, ten_crop: bool | None = None,
 
     def of_run(run: Run) -> Array:
         if not (run.settings.inputs.ten_crop if ten_crop is None else ten_crop):
-            return for_each_class(len(run.classes), fn.predict(run.model, run.params, images, workers=workers))
+            return _as_logits(run, fn.predict(run.model, run.params, images, workers=workers))
         require(run.output_shape != (1,), "--ten-crop needs a model with an output for each class")
         require(
             run.settings.inputs.crop, f"--ten-crop needs a run that was trained with --crop, and {run.path} was not"
@@ -62,6 +63,23 @@ def logits_of(runs: Sequence[Run], images: Any, *, ten_crop: bool | None = None,
     if not np.isfinite(logits).all():
         raise fn.DivergedError(f"{runs[0].path} gives NaN or infinite logits; start a new run with a lower --lr")
     return logits
+
+
+def _as_logits(run: Run, out: Array) -> Array:
+    """Values whose softmax is the probability of each class. What the outputs mean depends on the loss."""
+    loss = run.loss.kind if run.loss else None
+    if out.shape[1] == 1 or loss == "softmax_cross_entropy":
+        return for_each_class(len(run.classes), out)
+    if loss == "sigmoid_cross_entropy":
+        return -np.logaddexp(0, -out)
+    if loss == "mean_squared_error" or _last_layer(run.model).kind == "softmax":
+        # They are probabilities already. Below a small value the logarithm goes on straight, which keeps their order.
+        return np.log(np.maximum(out, SMALLEST)) + np.minimum(out - SMALLEST, 0)
+    return out
+
+
+def _last_layer(model: fn.Op) -> fn.Op:
+    return _last_layer(model[-1]) if model.kind == "chain" else model
 
 
 def for_each_class(classes: int, logits: Array) -> Array:

@@ -78,10 +78,10 @@ def input_layers(run: Run) -> list[str]:
     return list(run.settings.inputs.build(blank, run.settings.reading.image_size))
 
 
-def network_of(run: Run, outputs: int) -> fn.Op:
-    """A run's own model without the layers that its settings put before it, or froze. A classifier gets `outputs`."""
+def network_of(run: Run, outputs: int | None) -> fn.Op:
+    """A run's own model without the layers that its settings put before it, or froze, with so many `outputs`."""
     model = with_frozen(run.model, run.settings.update, False)
-    if run.classes and outputs != len(run.classes):
+    if outputs is not None and outputs != len(run.classes) and run.output_shape != (outputs,):
         model = changed(model, last_layer(run.params) or "", lambda head: _with_outputs(head, outputs))
     if not (added := input_layers(run)):
         return model

@@ -19,6 +19,7 @@ from pipelines.data import formats
 from pipelines.data.load import Data, Origin
 from pipelines.files import PathLike
 from pipelines.runs import seen, sources, targets
+from pipelines.runs.description import has_constructor
 from pipelines.runs.head import has_same_classes, with_fitted_head
 from pipelines.runs.jobs import Job, first_job
 from pipelines.runs.learner import Own
@@ -42,11 +43,13 @@ def start(
     data, is_prepared = _data(source, asked, before) if before else (sources.load(source, asked), False)
     is_same_task, unsuited = bool(before and has_same_classes(before, data, workers)), targets.unsuited(data)
     defaults = keyfilter(lambda name: name not in unsuited, _defaults(trained, chosen, own, data, is_same_task))
-    if before and defaults.get("model") == CUSTOM and "model" not in own:
-        own = own | {"model": network_of(before, targets.outputs_for(data))}
     if before and not chosen.keys() & {"model", "loss"} and _keeps_loss(before, data, is_same_task):
         defaults["loss"] = before.settings.objective.loss
         own = own | ({"loss": _own_loss(before)} if defaults["loss"] == CUSTOM else {})
+    if before and defaults.get("model") == CUSTOM and "model" not in own:
+        loss = own["loss"].kind if "loss" in own else (defaults | chosen).get("loss", "cross_entropy")
+        classifies = before.classes or (data.classes and loss in ("cross_entropy", "softmax_cross_entropy"))
+        own = own | {"model": network_of(before, targets.outputs_for(data) if classifies else None)}
     job = first_job(settings_for(targets.for_targets(defaults | chosen, data), data), own, data)
     if before and not chosen.keys() & tuning.NORMALISING:
         job = _normalising_as(before, job)
@@ -97,8 +100,9 @@ def _defaults(trained: Trained, chosen: dict[str, Any], own: Own, data: Data, is
 
 def _keeps_loss(before: Run, data: Data, is_same_task: bool) -> bool:
     """A network's outputs are made for its loss. But class weights, for one, are made for the classes."""
-    if not before.classes:
-        return not data.classes or before.settings.network.model == CUSTOM
+    if not before.classes:  # its own data may hold whole numbers, and a loss for embeddings takes any classes
+        is_ours = before.loss is not None and has_constructor(before.loss)
+        return not data.classes or before.fingerprint == data.fingerprint() or not is_ours
     return is_same_task or bool(data.classes and not (before.loss and before.loss.kind == "softmax_cross_entropy"))
 
 

@@ -83,6 +83,12 @@ def test_group_norm_loses_no_digits_to_a_large_mean(op):
     close(fast, exact, 2e-5)
 
 
+@pytest.mark.parametrize(("inputs", "groups"), [(17, 17), (1, 1)])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_filters_of_a_single_weight(inputs, groups, stride):
+    same(fn.conv2d(inputs, 1, stride=stride, groups=groups), (2, inputs, 8, 8))
+
+
 def test_reordering_in_blocks():
     x = np.random.default_rng(0).normal(size=(3, 50, 33, 35))
     assert np.array_equal(layout.to_hwnc(x), x.transpose(2, 3, 0, 1))

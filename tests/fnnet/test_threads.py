@@ -67,6 +67,15 @@ def test_the_caller_that_leaves_first_gets_its_limit_back_and_leaves_the_other_a
         assert (library.get_num_threads(), pool.submit(library.get_num_threads).result()) == (8, 8)
 
 
+def test_the_call_after_an_interrupted_one_restores_the_limit(monkeypatch):
+    library = Mkl(threading.Event())
+    monkeypatch.setattr(blas, "_libraries", lambda: [library])
+    blas.limit.hold(True)
+    assert library.get_num_threads() == 1
+    parallel_map(abs, [0])
+    assert library.get_num_threads() == 8
+
+
 FORKS = """
 import os, signal, threading
 import numpy as np

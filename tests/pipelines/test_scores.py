@@ -99,3 +99,20 @@ def test_a_report_for_many_classes_takes_little_memory(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2e8  # one float32 for each pair of classes would be 4e8
+
+
+@pytest.mark.parametrize(
+    ("loss", "last", "probabilities"),
+    [
+        (fn.mean_squared_error(), fn.softmax(), lambda out: out),
+        (fn.mean_squared_error(), fn.sigmoid(), lambda out: out),
+        (fn.sigmoid_cross_entropy(), fn.identity(), lambda out: 1 / (1 + np.exp(-out))),
+        (fn.softmax_cross_entropy(), fn.identity(), np.exp),
+    ],
+)
+def test_outputs_mean_what_the_loss_makes_of_them(mnist, tmp_path, loss, last, probabilities):
+    model, test = fn.chain(flat=fn.flatten(), fc=fn.affine(10), last=last), mnist.test[:50]
+    run = train(model=model, loss=loss, data=mnist.train[:300], max_steps=3, out=tmp_path)
+    shares = probabilities(fn.predict(run.model, run.params, test.images))
+    expected = -np.log(shares[np.arange(50), test.labels] / shares.sum(axis=1)).mean()
+    assert pipelines.evaluate(run, test)["loss"] == pytest.approx(expected, 1e-4)

@@ -154,3 +154,12 @@ def test_a_published_network_learns_a_few_pictures(name, tmp_path):
     assert (whole.start.new, whole.test_accuracy) == (("fc",), 1.0)
     train(start=name, data=tmp_path / "photos", out=tmp_path / "b", epochs=3, max_steps=1)
     assert bits(train(resume=tmp_path / "b").params) == bits(whole.params)
+
+
+@pytest.mark.parametrize("named", [{}, {"loss": fn.softmax_cross_entropy()}], ids=["by default", "when asked"])
+def test_a_regression_is_taken_on_to_classes(mnist, tmp_path, named):
+    digits, model = mnist.test[:200], fn.chain(flat=fn.flatten(), hidden=fn.affine(20), act=fn.relu(), fc=fn.affine(1))
+    ink = thirds(digits, fn.data.to_float(digits.images).mean(axis=(2, 3)))
+    first = train(model=model, loss=fn.mean_squared_error(), data=ink, max_steps=2, out=tmp_path / "ink")
+    run = train(start=first, data=thirds(digits, digits.labels), max_steps=1, out=tmp_path / "digits", **named)
+    assert (len(run.classes), run.loss.kind, run.start.new) == (10, "softmax_cross_entropy", ("fc",))
