@@ -38,7 +38,8 @@ def _answered(run: Trained, data: Source, classes: Sequence[str]) -> tuple[fn.Da
     require(is_classifier and labels.size == len(test), "this figure needs one label and a score for each class")
     require(np.isfinite(logits).all(), "the model's scores are NaN or infinite")
     logits = for_each_class(max(2, logits.shape[1]), logits)
-    require(np.isin(labels, range(logits.shape[1])).all(), f"expected labels from 0 to {logits.shape[1] - 1}")
+    expected = f"this figure is for classes; expected labels from 0 to {logits.shape[1] - 1}"
+    require(np.isin(labels, range(logits.shape[1])).all(), expected)
     return test, answers(logits, labels.ravel().astype(int)), _names(classes, logits.shape[1])
 
 
@@ -126,10 +127,8 @@ def saliency(
     maps, colours, meaning = _as_maps(slope)
     captions = [f"{'said' if label is None else 'for'} {short(names[number], 14)}" for number in labels]
     if len(names) == 1:  # a single output names no class
-        captions, meaning = (
-            [f"output {score:.3g}" for score in scores[:, 0]],
-            meaning.replace("class's score", "output"),
-        )
+        captions = [f"output {score:.3g}" for score in scores[:, 0]]
+        meaning = meaning.replace("class's score", "output")
     sheet.title(meaning)
     for rows in (slice(first, first + COLUMNS) for first in range(0, len(maps), COLUMNS)):
         sheet.tiles(pictures(images[rows], images), COLUMNS, captions=captions[rows])
