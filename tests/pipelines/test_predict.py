@@ -18,7 +18,8 @@ def test_photos_of_digits(trained, mnist, tmp_path, count):
     generator, digits = np.random.default_rng(0), mnist.test[:count]
     for index, digit in enumerate(digits.images[:, 0]):
         photograph(digit, STYLES[index % len(STYLES)], generator, tmp_path / f"{index:05}")
-    assert np.mean([row.get("label") for row in pipelines.predict(trained, tmp_path)] == digits.labels) >= 0.97
+    said = [row.get("label") for row in pipelines.predict(trained, tmp_path)]  # text, if it found several signs
+    assert np.mean([label == right for label, right in zip(said, digits.labels.tolist(), strict=True)]) >= 0.97
 
 
 def test_bad_and_blank_pictures_do_not_stop_the_rest(trained, mnist, tmp_path, command):
