@@ -40,12 +40,12 @@ def _condition(data: Data, images: int, epochs: int, target: float) -> Condition
 
 
 def _usual(data: Data) -> Condition:
-    return _condition(data, 5000, 14, 0.25) if is_colour(data) else _condition(data, 4000, 8, 0.02)
+    return _condition(data, 5000, 14, 0.5) if is_colour(data) else _condition(data, 4000, 8, 0.05)
 
 
 def _overfitting(data: Data) -> Condition:
     """Few images for many epochs, so that the network learns them by heart unless something keeps it from that."""
-    return _condition(data, 3000, 36, 0.25) if is_colour(data) else _condition(data, 1000, 40, 0.02)
+    return _condition(data, 3000, 36, 0.5) if is_colour(data) else _condition(data, 1000, 40, 0.05)
 
 
 _study = partial(Study, schedule=warm_linear)
