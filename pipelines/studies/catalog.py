@@ -75,7 +75,8 @@ def lrn(data: Data) -> Study:
         _arm("strong, no neighbours", norm=fn.lrn(size=1, alpha=5 * alpha)),
         _arm("strong LRN", control="strong, no neighbours", norm=fn.lrn(alpha=alpha)),
     ]
-    return _study("lrn", arms, [_usual(data)], "Does local response normalisation lower the error?")
+    condition = replace(_usual(data), seeds=range(10) if is_colour(data) else SEEDS)  # the effect is a small one
+    return _study("lrn", arms, [condition], "Does local response normalisation lower the error?")
 
 
 def augmentation(data: Data) -> Study:
