@@ -8,7 +8,6 @@ from types import UnionType
 from typing import Any, ParamSpec, TypeVar, get_args
 
 import numpy as np
-from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
 
 from fnnet.core.errors import InputError, LayerError
 from fnnet.core.shapes import Array, Pair, Shape
@@ -45,6 +44,8 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
         hint = hints.get(name if name in named else others or "", Any)
         if isinstance(value, _classes(hint)):
             return value
+        from typeguard import CollectionCheckStrategy, TypeCheckError, check_type  # it is slow to import
+
         try:
             return check_type(as_python(value), hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
         except TypeCheckError as error:
