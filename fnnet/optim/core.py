@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from itertools import islice
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ class Rule(NamedTuple):
     update:      (direction, leaf, *slots) -> (direction, *slots). The first direction is the gradient, and the last
                  is added to the parameter.
     slots:       the names of the arrays that it keeps between steps. They start at zero.
-    elementwise: whether it may be given any part of a leaf, flattened.
+    elementwise: whether it treats each value by itself. It may then be given a part of a leaf, or several, flattened.
     descends:    whether it turns the direction downhill, as `descend` does; None if its author has not said.
     prepare:     optional, (gradients by path) -> the same, for what needs all leaves at once. It precedes all updates.
     selectors:   it acts on the leaves for which each of these, given the path and the shape, is true.
@@ -95,13 +95,17 @@ class Optimizer:
         plans = _plans(self, *[(path, param.shape) for path, param in flat.items()])
         moving, rate_scale = [path for path in plans if path in gradients], float(state["rate_scale"])
 
+        @cache  # leaves with the same rules share one function
+        def function(numbers: tuple[int, ...], count: int) -> Callable[..., list[Array]]:
+            return partial(_updated, [self.rules[n] for n in numbers], step, rate_scale, count)
+
         def update(path: str) -> Update:
-            (rules, names, elementwise), terms = plans[path], gradients[path]
+            (numbers, names, elementwise), terms = plans[path], gradients[path]
             for name in names:
                 if name not in slots:
                     raise InputError(f"the state has no {name}; make it with this optimizer's init")
-            function = partial(_updated, rules, step, rate_scale, len(terms))
-            return Update(function, [*terms, flat[path], *map(slots.__getitem__, names)], 1 + len(names), elementwise)
+            arrays = [*terms, flat[path], *map(slots.__getitem__, names)]
+            return Update(function(numbers, len(terms)), arrays, 1 + len(names), elementwise)
 
         for path, (param, *kept) in zip(moving, run_updates(list(map(update, moving)), workers), strict=True):
             flat[path] = param
@@ -118,9 +122,9 @@ class Optimizer:
 
 
 class _Plan(NamedTuple):
-    """The rules that act on a leaf, and the paths of their slots in the state."""
+    """The numbers of the rules that act on a leaf, and the paths of their slots in the state."""
 
-    rules: list[Rule]
+    numbers: tuple[int, ...]
     slots: list[str]
     elementwise: bool
 
@@ -129,11 +133,12 @@ class _Plan(NamedTuple):
 def _plans(optimizer: Optimizer, *shapes: tuple[str, Shape]) -> dict[str, _Plan]:
     """A plan for each leaf that moves."""
     acting = {path: {n for n, rule in enumerate(optimizer.rules) if rule.acts_on(path, s)} for path, s in shapes}
-    chains = {path: [optimizer.rules[n] for n in sorted(acting[path])] for path in _moving(optimizer.rules, acting)}
-    return {
-        path: _Plan(rules, [f"{slot}.{path}" for r in rules for slot in r.slots], all(r.elementwise for r in rules))
-        for path, rules in chains.items()
-    }
+    plans = {}
+    for path in _moving(optimizer.rules, acting):
+        rules = [optimizer.rules[n] for n in sorted(acting[path])]
+        slots = [f"{slot}.{path}" for rule in rules for slot in rule.slots]
+        plans[path] = _Plan(tuple(sorted(acting[path])), slots, all(rule.elementwise for rule in rules))
+    return plans
 
 
 def _moving(rules: tuple[Rule, ...], acting: dict[str, set[int]]) -> Iterator[str]:

@@ -237,3 +237,13 @@ def test_freezing_and_averaging_are_right_in_any_order(pieces):
     close(params["fc"]["weight"], second)
     close(optim.averaged(params, state)["fc"]["weight"], (first + 2 * second) / 3)
     assert bits(params["fc2"]) == bits(optim.averaged(params, state)["fc2"]) == bits(tree(0)["fc2"])
+
+
+def test_leaves_get_the_same_bits_together_as_alone():
+    generator, optimizer = np.random.default_rng(0), fn.optim.adamw(0.1, decay_mask=fn.optim.weights)
+    shapes = {"a": ((), "f"), "b": ((3,), "d"), "c": ((2, 5), "f"), "d": ((7,), "f"), "e": ((90, 90), "f")}
+    params, grads = ({name: generator.normal(size=s).astype(t) for name, (s, t) in shapes.items()} for _ in range(2))
+    together, _ = optimizer.step(params, optimizer.init(params), grads)
+    for name, leaf in params.items():
+        alone, _ = optimizer.step({name: leaf}, optimizer.init({name: leaf}), {name: grads[name]})
+        assert (together[name].shape, together[name].tobytes()) == (leaf.shape, alone[name].tobytes())
