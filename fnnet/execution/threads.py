@@ -49,6 +49,11 @@ def available() -> int:
     return _thread.workers or cores()
 
 
+def is_alone() -> bool:
+    """Whether the caller is inside `steady`, and has no other thread to help it."""
+    return _thread.workers == 1
+
+
 class steady:
     """Inside, arithmetic does not depend on the caller's settings: BLAS has one thread, and NumPy does not warn.
 

@@ -22,7 +22,7 @@ from toolz import concat, partition
 from fnnet.core.shapes import Array, Shape
 from fnnet.execution.calls import Call, View
 from fnnet.execution.lanes import Phase, is_long, schedule
-from fnnet.execution.threads import run_phases, steady
+from fnnet.execution.threads import is_alone, run_phases, steady
 
 T = TypeVar("T")
 LINE = 64  # bytes in a cache line
@@ -81,7 +81,7 @@ class Recording:
 
 def replay(recording: Recording, *arguments: Any) -> None:
     """Makes the calls on these arguments. They must be C-contiguous, and have the shapes that were recorded."""
-    if not recording.is_long:
+    if not recording.is_long or is_alone():
         phases, operands = recording.bound(1, arguments)
         return _run(operands, phases[0][0])
     with steady() as threads:
@@ -89,7 +89,7 @@ def replay(recording: Recording, *arguments: Any) -> None:
         phases, operands = recording.bound(threads if recording.has_run else 1, arguments)
         recording.has_run = True
         try:
-            run_phases(partial(_run, operands), phases) if threads > 1 else _run(operands, phases[0][0])
+            run_phases(partial(_run, operands), phases)
         except BaseException:  # after an interrupt, other threads may still be writing to the workspace
             _workspace.memory = empty((KEPT,), BYTE)
             raise

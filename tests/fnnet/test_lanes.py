@@ -73,6 +73,7 @@ def test_more_workers_than_shards_are_used_and_change_no_bit(monkeypatch, shards
     )
     expected = bits(one(start, batch).params)
     assert not widths
+    all_(start, batch)  # a kernel is shared out from its second call on
     assert bits(all_(start, batch).params) == expected
     assert max(widths) == 4 // shards
 
