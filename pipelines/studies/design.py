@@ -9,7 +9,7 @@ from fnnet.core.checks import at_least, require
 from fnnet.core.shapes import Shape
 
 SWEEP_SEED = 1000
-QUICK_IMAGES = 2000
+QUICK_IMAGES = 4000
 
 
 @dataclass(frozen=True)
