@@ -34,7 +34,7 @@ FNNET = ("-m", "pipelines")
 PROCESSES: dict[str, tuple[str, dict[str, tuple[str, ...]], str | None]] = {
     "import": ("start Python and `import fnnet`", {"fnnet": ("-c", "import fnnet")}, None),
     "help": ("`fnnet --help`", {"fnnet": (*FNNET, "--help")}, None),
-    "first_step": ("`fnnet train`, up to its first step", {"fnnet": (*FNNET, "train")}, "training into"),
+    "first_step": ("`fnnet train`, up to its first step", {"fnnet": (*FNNET, "train")}, "training tiny_alexnet"),
     "fast": (
         "`fnnet train --recipe fast`, whole process",
         {

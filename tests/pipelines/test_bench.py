@@ -8,7 +8,7 @@ from pipelines.benchmarks.projection import WAKE, Span, simulate
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", ["lenet5", "infer_one", "bare_small", "one_shard", "import"])
+@pytest.mark.parametrize("case", ["lenet5", "infer_one", "bare_small", "one_shard", "import", "first_step"])
 def test_bench(command, case):
     status, out, errors = command("bench", case, "--rounds", 2, "--json")
     assert status == 0, errors
