@@ -13,7 +13,7 @@ SMALLEST_PHOTO = 16  # below this side, `photonet` would pool too much away
 LARGE_PHOTO = 64  # above this side, a large batch would take too much memory
 WIDEST_CROPPED = 1.5  # the long side over the short one; square crops of a wider picture would miss too much of it
 CENTRED = {"subtract_mean": True, "pixel_scale": 4.0}
-PHOTONET = {"epochs": 26, "batch_size": 256, "lr": 0.04, "momentum": 0.85, "weight_decay": 0.04}
+PHOTONET = {"epochs": 22, "batch_size": 256, "lr": 0.04, "momentum": 0.85, "weight_decay": 0.04}
 SMALL_BATCHES = {"batch_size": 64, "lr": 0.02}
 SIGN = re.compile(r"\d+|.|zero|one|two|three|four|five|six|seven|eight|nine", re.IGNORECASE)
 
