@@ -64,6 +64,12 @@ def test_commands_paste_into_any_shell():
             assert re.fullmatch(r'([\w./:=+ -]|"[^"$`%!]*")*', line), f"{page.name}: {line}"
 
 
+def test_the_readme_quotes_the_real_convolution():
+    [quote] = blocks(ROOT / "README.md", "py")
+    source = (ROOT / "fnnet" / "ops" / "conv2d.py").read_text(encoding="utf-8")
+    assert set(quote.splitlines()) <= set(map(str.strip, source.splitlines()))
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         prose = re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL | re.MULTILINE)
