@@ -70,6 +70,7 @@ def _arranged(algorithm: str, sizes: Sizes, params: Params, maps: Array) -> Cach
 def _forward(window: Window, groups: int, algorithm: Algorithm, params: Params, x: Array) -> tuple[Array, Cache]:
     weight, bias, maps = params["weight"], params.get("bias"), x.transpose(2, 3, 0, 1)
     chosen, sizes, small = plan(window, groups, algorithm, len(weight), bias is not None, x.shape, x.dtype)
+    bias = None if bias is None else np.ascontiguousarray(bias)
     if small:
         out = np.empty(sizes.out_shape, x.dtype)
         replay(small, np.ascontiguousarray(maps), bundled(sizes, weight), bias, out)
