@@ -23,4 +23,4 @@ def backward(layers: Layers, dout: tuple) -> Any:
 @tuple_constructor
 def branches(**layers: Op) -> Op:
     """Gives a tuple, with one entry for each layer. Join them with `concat`, `add` or `multiply`."""
-    return combinator(forward, backward, layers, "branches")
+    return combinator(forward, backward, layers, "branches", fixed=True)

@@ -28,4 +28,4 @@ def chain(**layers: Op) -> Op:
     >>> params["fc"]["weight"].shape, shape
     ((784, 10), (10,))
     """
-    return combinator(forward, backward, layers, "chain")
+    return combinator(forward, backward, layers, "chain", fixed=True)

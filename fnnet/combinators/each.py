@@ -21,4 +21,4 @@ def backward(layers: Layers, dout: tuple) -> tuple:
 @tuple_constructor
 def each(op: Op) -> Op:
     """Applies one op to every entry of a tuple, as a siamese net does. Its params are the op's own."""
-    return combinator(forward, backward, op)
+    return combinator(forward, backward, op, fixed=True)

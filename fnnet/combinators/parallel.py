@@ -21,4 +21,4 @@ def backward(layers: Layers, dout: tuple) -> tuple:
 @tuple_constructor
 def parallel(**layers: Op) -> Op:
     """Takes a tuple and gives a tuple, with one layer for each entry."""
-    return combinator(forward, backward, layers, "parallel")
+    return combinator(forward, backward, layers, "parallel", fixed=True)

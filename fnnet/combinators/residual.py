@@ -30,4 +30,4 @@ def _shapes(x: Any) -> Any:
 @tuple_constructor
 def residual(body: Op, shortcut: Op | None = None) -> Op:
     """out = body(x) + shortcut(x), where the shortcut is x itself by default."""
-    return combinator(forward, backward, {"body": body, "shortcut": shortcut or identity()})
+    return combinator(forward, backward, {"body": body, "shortcut": shortcut or identity()}, fixed=True)

@@ -30,6 +30,7 @@ class Route(NamedTuple):
     forward: Callable[[Layers, Any], Any]
     backward: Callable[[Layers, Any], Any]
     nests: bool
+    fixed: bool
 
     def params_of(self, name: str, params: Params) -> Params:
         return params.get(name, EMPTY) if self.nests else params
@@ -128,7 +129,9 @@ def _combined(route: Route, children: Tree, kind: str) -> Op:
 
 
 @checked
-def combinator(forward: Callable, backward: Callable, children: Mapping[str, Op] | Op, kind: str = "custom") -> Op:
+def combinator(
+    forward: Callable, backward: Callable, children: Mapping[str, Op] | Op, kind: str = "custom", *, fixed: bool = False
+) -> Op:
     """An op made of `children`. One op, in place of a mapping, is called "op" and lends the combinator its params.
 
     forward:   (layers, x) -> out, where `layers[name](x)` is that child's output.
@@ -136,12 +139,13 @@ def combinator(forward: Callable, backward: Callable, children: Mapping[str, Op]
                child as often as `forward` did, and takes repeated calls in reverse order. Their gradients add up.
 
     A route may put values into tuples, take them out, and add them. Any other arithmetic belongs in a child.
+    `fixed` promises that the routes always take the same way. A training step then need not follow them every time.
     """
     named = {"op": children} if isinstance(children, Op) else dict(children)
     require(named, f"{kind} needs at least one layer")
     for name in named:
         require(name and "." not in name, f"a layer's name must be a word without dots, got {name!r}")
-    return _combined(Route(forward, backward, not isinstance(children, Op)), named, kind)
+    return _combined(Route(forward, backward, not isinstance(children, Op), fixed), named, kind)
 
 
 def with_children(op: Op, children: Tree) -> Op:

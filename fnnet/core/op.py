@@ -20,11 +20,15 @@ from fnnet.trees import EMPTY, FrozenDict, freeze
 
 
 class Functions(NamedTuple):
-    """The two directions of an op, and optionally a backward that leaves out the gradient by x."""
+    """The two directions of an op, and optionally a backward that leaves out the gradient by x.
+
+    `replayable` is for kernels whose NumPy calls depend on the shapes alone; see `execution/replays`.
+    """
 
     forward: Callable
     backward: Callable
     param_grads: Callable | None = None
+    replayable: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False, slots=True)

@@ -24,6 +24,18 @@ def maximum(a: Any, b: Any, out: Any) -> None:
     np.maximum(a, b, out=out)
 
 
+def with_out_last(function: Any) -> Callable[..., Any]:
+    """A function of NumPy's, as one that takes its `out` as the last operand."""
+    if isinstance(function, np.ufunc) and function is not np.minimum:
+        return maximum if function is np.maximum else function
+    return lambda *operands: function(*operands[:-1], out=operands[-1])
+
+
+def take(places: Any, rows: Any, out: Any) -> None:
+    """The rows at these places."""
+    rows.take(places, 0, out, "wrap")
+
+
 def column_dots(a: Any, b: Any, out: Any) -> None:
     """The dot product of each column of `a` with the same column of `b`."""
     np.einsum("pc,pc->c", a, b, out=out)

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from toolz import concat, mapcat, partition_all
 
-from fnnet.core import Op, Params
+from fnnet.core import Op, Params, walk
 from fnnet.core.contract import Cache, is_statistic
 from fnnet.core.shapes import Shape, arrays, map_arrays, rows_of
 from fnnet.core.statistics import Measurement, measurements
+from fnnet.execution.replays import replayed
 from fnnet.execution.threads import parallel_map
 from fnnet.keys import Key
 from fnnet.training.backpropagation import backpropagate
@@ -54,6 +55,11 @@ def _joined(*parts: np.ndarray) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
+def infer(model: Op, params: Params, x: Any) -> Any:
+    """The model's output for one shard, at inference."""
+    return replayed(walk.infer, (model,), params, x)
+
+
 def map_shards(function: Callable[[Any], Any], x: Any, workers: int | None) -> Any:
     """`function(x)` at inference, a shard at a time."""
     shards = for_inference(arrays(x)[0].shape)
@@ -71,12 +77,17 @@ class Pass(NamedTuple):
     seen: list[Measurement]
 
 
+def _shard(model: Op, loss: Op, params: Params, batch: Any, share: float, key: Key) -> tuple:
+    value, grads, out, cache = backpropagate(model, loss, params, batch, key, share)
+    return value, grads, out, measurements(cache) if any(map(is_statistic, leaves(params))) else []
+
+
 def backpropagate_in_shards(
     shards: int | None, workers: int | None, model: Op, loss: Op, params: Params, batch: Any, key: Key
 ) -> Pass:
     """`backpropagate` on threads. A mean over samples is a weighted mean over shards, so these are independent."""
     shape = arrays(batch)[0].shape
-    slices, has_statistics = for_training(shape, shards), any(map(is_statistic, leaves(params)))
+    slices = for_training(shape, shards)
     if not loss.is_mean:
         value, grads, out, caches = backpropagate(_Together(model, slices, workers), loss, params, batch, key)
         return Pass(float(value), grads, out, list(mapcat(measurements, caches)))
@@ -84,8 +95,8 @@ def backpropagate_in_shards(
     def run(index: int) -> tuple:
         rows = slices[index]
         share = (rows.stop - rows.start) / shape[0]
-        value, grads, out, cache = backpropagate(model, loss, params, rows_of(batch, rows), key.derive(index), share)
-        return share * float(value), grads, out, measurements(cache) if has_statistics else []
+        value, *rest = replayed(_shard, (model, loss), params, rows_of(batch, rows), share, key=key.derive(index))
+        return share * float(value), *rest
 
     values, trees, outs, seen = zip(*parallel_map(run, range(len(slices)), workers), strict=True)
     return Pass(sum(values), list(trees), map_arrays(_joined, *outs), list(concat(seen)))

@@ -15,8 +15,8 @@ from fnnet.core import Array, Functions, Grads, Params, Shape, Window
 from fnnet.core.checks import require
 from fnnet.kernels import depthwise, dilated, direct, few_windows, winograd, winograd_plan
 from fnnet.kernels.groups import bundle_size, bundled, unbundled
-from fnnet.kernels.layout import to_hwnc, to_nchw
-from fnnet.kernels.recording import Recording, replay
+from fnnet.kernels.layout import in_c_order, to_hwnc, to_nchw
+from fnnet.kernels.recording import Recording, empty, replay
 from fnnet.kernels.sizes import Sizes
 
 Algorithm = Literal["auto", "direct", "winograd"]
@@ -70,10 +70,10 @@ def _arranged(algorithm: str, sizes: Sizes, params: Params, maps: Array) -> Cach
 def _forward(window: Window, groups: int, algorithm: Algorithm, params: Params, x: Array) -> tuple[Array, Cache]:
     weight, bias, maps = params["weight"], params.get("bias"), x.transpose(2, 3, 0, 1)
     chosen, sizes, small = plan(window, groups, algorithm, len(weight), bias is not None, x.shape, x.dtype)
-    bias = None if bias is None else np.ascontiguousarray(bias)
+    bias = None if bias is None else in_c_order(bias)
     if small:
-        out = np.empty(sizes.out_shape, x.dtype)
-        replay(small, np.ascontiguousarray(maps), bundled(sizes, weight), bias, out)
+        out = empty(sizes.out_shape, x.dtype)
+        replay(small, in_c_order(maps), bundled(sizes, weight), bias, out)
         return out.transpose(2, 3, 0, 1), Cache(chosen, sizes, params, maps, None)
     cache = _arranged(chosen, sizes, params, maps)
     out, cache.maps = KERNELS[chosen].forward(sizes, cache.filters, bias, cache.maps)
@@ -98,4 +98,4 @@ def functions(window: Window, groups: int, algorithm: Algorithm) -> Functions:
     require(algorithm != "winograd" or winograd_plan.fits(window), f'algorithm="winograd" needs {limits}')
     if algorithm == "auto" and dilated.suits(window):
         return dilated.around(window, functions(dilated.undilated(window), groups, algorithm))
-    return Functions(partial(_forward, window, groups, algorithm), _backward, _param_grads)
+    return Functions(partial(_forward, window, groups, algorithm), _backward, _param_grads, replayable=True)

@@ -6,8 +6,9 @@ Otherwise BLAS first copies the weights, and for a shard of a few samples that t
 import numpy as np
 
 from fnnet.core import Array, Functions, Grads, Params
+from fnnet.kernels.layout import in_c_order
 from fnnet.kernels.products import IN_PLACE, SHARED, Stack, contiguous, matmul, multiplies_in_place, stacks_for
-from fnnet.kernels.recording import Recorder, recorded
+from fnnet.kernels.recording import Recorder, empty, recorded
 
 FEW = range(8, 65)  # samples
 CACHED = 1 << 19  # larger weights are read from memory, where the copy costs nothing
@@ -16,11 +17,11 @@ _product = recorded(matmul)
 
 
 def _forward(params: Params, x: Array) -> tuple[Array, tuple[Array, Params]]:
-    x, weight = np.ascontiguousarray(x), np.ascontiguousarray(params["weight"])
+    x, weight = in_c_order(x), in_c_order(params["weight"])
     if len(x) * weight.size <= SHARED:
         out = x @ weight
     else:
-        _product(x, weight, out := np.empty((len(x), weight.shape[1]), x.dtype))
+        _product(x, weight, out := empty((len(x), weight.shape[1]), x.dtype))
     if "bias" in params:
         out += params["bias"]
     return out, (x, params)
@@ -46,14 +47,14 @@ def _param_grads(cache: tuple[Array, Params], dout: Array) -> Params:
     if x.size * dout.shape[1] <= SHARED:
         dweight = x.T @ dout
     else:
-        _weight_gradient(x, np.ascontiguousarray(dout), dweight := np.empty(params["weight"].shape, x.dtype))
+        _weight_gradient(x, in_c_order(dout), dweight := empty(params["weight"].shape, x.dtype))
     return {"weight": dweight, "bias": np.add.reduce(dout)} if "bias" in params else {"weight": dweight}
 
 
 def _backward(cache: tuple[Array, Params], dout: Array) -> Grads:
-    (x, params), dout = cache, np.ascontiguousarray(dout)
-    _input_gradient(np.ascontiguousarray(params["weight"]), dout, dx := np.empty_like(x))
+    (x, params), dout = cache, in_c_order(dout)
+    _input_gradient(in_c_order(params["weight"]), dout, dx := np.empty_like(x))
     return Grads(dx, _param_grads(cache, dout))
 
 
-AFFINE = Functions(_forward, _backward, _param_grads)
+AFFINE = Functions(_forward, _backward, _param_grads, replayable=True)

@@ -135,8 +135,8 @@ def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool
     """The gradients by x (blank unless wanted), the filters and the bias."""
     dx, dfilters, dbias = (
         empty(sizes.shape, x.dtype),
-        np.empty(sizes.filters_shape, x.dtype),
-        np.empty(sizes.channels, x.dtype),
+        empty(sizes.filters_shape, x.dtype),
+        empty((sizes.channels,), x.dtype),
     )
     replay(_backward(sizes, x.dtype, needs_dx), x, filters, dout, dx, dfilters, dbias)
     return dx, dfilters, dbias

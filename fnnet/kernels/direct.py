@@ -143,8 +143,8 @@ def forward(sizes: Sizes, filters: Array, bias: Array | None, x: Array) -> tuple
 
 def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> tuple[Array, Array, Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
-    dpadded = np.empty(padded_shape(sizes.window, sizes.shape), x.dtype)
-    dfilters, dbias = empty(sizes.filters_shape, x.dtype), np.empty(sizes.channels, x.dtype)
+    dpadded = empty(padded_shape(sizes.window, sizes.shape), x.dtype)
+    dfilters, dbias = empty(sizes.filters_shape, x.dtype), empty((sizes.channels,), x.dtype)
     replay(_backward(sizes, x.dtype, needs_dx), x, filters, dout, dpadded, dfilters, dbias)
     if _dx_by_planes(sizes):
         dpadded = dpadded.reshape(sizes.depth, *dpadded.shape[:3]).transpose(1, 2, 3, 0)

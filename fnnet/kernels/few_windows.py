@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from fnnet.core import Array
+from fnnet.execution.calls import take
 from fnnet.kernels.layout import window_places
 from fnnet.kernels.products import SHARED, contiguous, matmul, matmul_by_rows, multiplies_in_place
 from fnnet.kernels.recording import Recorder, Recording
@@ -32,10 +32,6 @@ def cost(sizes: Sizes) -> float:
     return math.prod(sizes.out_shape) * sizes.patch
 
 
-def _take(places: Array, pixels: Array, out: Array) -> None:
-    pixels.take(places, 0, out, "wrap")
-
-
 def recording(sizes: Sizes, dtype: np.dtype) -> Recording:
     """The calls on (H, W, N, C) maps, the weights, the bias, and the (H', W', N, O) output."""
     recorder = Recorder(dtype, sizes.shape, sizes.filters_shape, (sizes.channels,), sizes.out_shape)
@@ -48,16 +44,16 @@ def recording(sizes: Sizes, dtype: np.dtype) -> Recording:
     recorder.call(np.ndarray.fill, pixels[-1], 0)
     recorder.call(np.ndarray.__setitem__, pixels[:-1], ..., x.reshape(-1, depth))
     if len(places) > channels:
-        recorder.call(partial(_take, places), pixels, windows := recorder.blank((*places.shape, depth)))
+        recorder.call(partial(take, places), pixels, windows := recorder.blank((*places.shape, depth)))
         matrix = contiguous(recorder, filters.T).reshape(-1, channels)
     elif multiplies_in_place():  # there, a product with the identity transposes twice as fast as a copy
-        recorder.call(partial(_take, places), pixels, by_tap := recorder.blank((*places.shape, depth)))
+        recorder.call(partial(take, places), pixels, by_tap := recorder.blank((*places.shape, depth)))
         identity = read_only(np.eye(taps, dtype=dtype, order="F"))
         recorder.call(np.matmul, by_tap.mT, identity, windows := recorder.blank(by_tap.mT.shape))
         matrix = filters.reshape(channels, -1).T
     else:
         places = places[:, None] * depth + np.arange(depth)[:, None]
-        recorder.call(partial(_take, places), pixels.reshape(-1), windows := recorder.blank(places.shape))
+        recorder.call(partial(take, places), pixels.reshape(-1), windows := recorder.blank(places.shape))
         matrix = filters.reshape(channels, -1).T
     windows, pixels = windows.reshape(len(places), -1), out.reshape(-1, channels)
     if windows.size * channels > SHARED and not matrix.flags.c_contiguous:  # BLAS reads large weights best on the left

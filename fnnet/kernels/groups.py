@@ -7,6 +7,7 @@ one group, whose filters hold theirs on the diagonal, with zeros around them.
 import numpy as np
 
 from fnnet.core import Array, Shape
+from fnnet.kernels.layout import in_c_order, zeros
 from fnnet.kernels.products import LANES
 from fnnet.kernels.sizes import Sizes
 
@@ -25,8 +26,8 @@ def _diagonal(sizes: Sizes, filters: Array, bundle: int) -> Array:
 def bundled(sizes: Sizes, weight: Array) -> Array:
     """(O, C / groups, kh, kw) weights -> contiguous filters of `sizes.filters_shape`."""
     if sizes.depth == weight.shape[1]:
-        return np.ascontiguousarray(weight).reshape(sizes.filters_shape)
-    filters = np.zeros(sizes.filters_shape, weight.dtype)
+        return in_c_order(weight).reshape(sizes.filters_shape)
+    filters = zeros(sizes.filters_shape, weight.dtype)
     diagonal = _diagonal(sizes, filters, sizes.depth // weight.shape[1])
     diagonal[...] = weight.reshape(diagonal.shape)
     return filters

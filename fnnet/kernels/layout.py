@@ -28,13 +28,24 @@ def _transpose(recorder: Recorder, x: Array, out: Array) -> None:
             recorder.call(np.copyto, out[span, block], near.T)
 
 
+def in_c_order(x: Array) -> Array:
+    """`np.ascontiguousarray`, in a way that a tape can follow."""
+    return x if x.flags.c_contiguous else x.copy()
+
+
+def zeros(shape: Shape, dtype: np.dtype) -> Array:
+    """A kernel's `np.zeros`."""
+    (array := empty(shape, dtype)).fill(0)
+    return array
+
+
 def in_order(maps: Array) -> Array:
     """(H, W, N, C) maps, contiguous. From (N, C, H, W) order they go by blocks, which is up to ten times as fast."""
     if maps.flags.c_contiguous:
         return maps
     x, pixels, count = to_nchw(maps), math.prod(maps.shape[:2]), math.prod(maps.shape[2:])
     if not x.flags.c_contiguous or min(pixels, count) < BLOCK // 2:
-        return np.ascontiguousarray(maps)
+        return maps.copy()
     _transpose(x.reshape(count, pixels), out := empty((pixels, count), x.dtype))
     return out.reshape(maps.shape)
 
@@ -58,7 +69,7 @@ def pad(window: Window, maps: Array, value: float = 0) -> Array:
     """(H, W, N, C) maps inside a border of `value`."""
     if window.padding == (0, 0):
         return maps
-    padded = np.full(padded_shape(window, maps.shape), value, maps.dtype)
+    (padded := empty(padded_shape(window, maps.shape), maps.dtype)).fill(value)
     unpad(window, padded)[...] = maps
     return padded
 

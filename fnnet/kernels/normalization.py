@@ -15,9 +15,9 @@ import numpy as np
 from fnnet.core import Array, Functions, Grads, Params, Shape
 from fnnet.core.statistics import Moments, measured
 from fnnet.execution.calls import column_dots
-from fnnet.kernels.layout import to_hwnc, to_nchw
+from fnnet.kernels.layout import in_c_order, to_hwnc, to_nchw
 from fnnet.kernels.products import column_sums
-from fnnet.kernels.recording import Recorder, recorded
+from fnnet.kernels.recording import Recorder, empty, recorded
 from fnnet.kernels.sizes import repeats
 from fnnet.keys import Key
 
@@ -38,7 +38,7 @@ def _width(shape: Shape) -> int:
 
 def to_rows(x: Array, width: int) -> Array:
     """Images or (N, C) features -> a contiguous matrix in which each column belongs to one channel."""
-    return (to_hwnc(x) if x.ndim == 4 else np.ascontiguousarray(x)).reshape(-1, width)
+    return (to_hwnc(x) if x.ndim == 4 else in_c_order(x)).reshape(-1, width)
 
 
 def from_rows(rows: Array, shape: Shape) -> Array:
@@ -48,7 +48,11 @@ def from_rows(rows: Array, shape: Shape) -> Array:
 
 def _per_column(rows: Array, *values: Array) -> Array:
     """A row for each of the `values`, which have a number for each channel."""
-    repeated = np.array(values, rows.dtype)[:, None].repeat(rows.shape[1] // len(values[0]), axis=1)
+    once = empty((len(values), 1, len(values[0])), rows.dtype)
+    for row, value in enumerate(values):
+        once[row] = value
+    repeated = empty((len(values), rows.shape[1] // once.shape[2], once.shape[2]), rows.dtype)
+    repeated[...] = once
     return repeated.reshape(len(values), -1)
 
 
@@ -88,7 +92,7 @@ def _batch_forward(eps: float, params: Params, x: Array, *, key: Key | None = No
     if key is not None:
         some = rows.reshape(-1, channels)[count // 129 :: count // 61 + 1]
         guess = (np.add.reduce(some, 0, np.float64) / len(some)).astype(x.dtype)
-        shifted, sums = np.empty_like(rows), np.empty((2, rows.shape[1]), x.dtype)
+        shifted, sums = np.empty_like(rows), empty((2, rows.shape[1]), x.dtype)
         shift_and_sum(rows, _per_column(rows, guess), shifted, sums)
         offset, squares = np.add.reduce(sums.reshape(2, -1, channels), 1) / count
         variance = np.maximum(squares - offset * offset, 0)
@@ -101,7 +105,7 @@ def _batch_forward(eps: float, params: Params, x: Array, *, key: Key | None = No
 
 def _batch_backward(cache: _BatchCache, dout: Array) -> Grads:
     shifted, offset, inverse_deviation, weight, moments = cache
-    drows, sums = to_rows(dout, shifted.shape[1]), np.empty((2, shifted.shape[1]), dout.dtype)
+    drows, sums = to_rows(dout, shifted.shape[1]), empty((2, shifted.shape[1]), dout.dtype)
     sums_of_gradient(drows, shifted, sums)
     dbias, dots = np.add.reduce(sums.reshape(2, -1, len(weight)), 1)
     dweight = (dots - offset * dbias) * inverse_deviation
@@ -117,7 +121,7 @@ def _batch_backward(cache: _BatchCache, dout: Array) -> Grads:
 
 def batch_norm(eps: float) -> Functions:
     """The substitute for `fnnet.ops.batch_norm`."""
-    return Functions(partial(_batch_forward, eps), _batch_backward)
+    return Functions(partial(_batch_forward, eps), _batch_backward, replayable=True)
 
 
 def _lrn_forward(nearby: Callable, alpha: float, beta: float, k: float, params: Params, x: Array) -> tuple[Array, Any]:

@@ -9,9 +9,9 @@ overlaps the next row's, so the copy is only kw times the input, and not kh * kw
 import numpy as np
 
 from fnnet.core import Array, Shape
-from fnnet.kernels.layout import STAGGER, in_order, padded_shape, unpad
+from fnnet.kernels.layout import STAGGER, in_order, padded_shape, unpad, zeros
 from fnnet.kernels.products import contiguous
-from fnnet.kernels.recording import Recorder
+from fnnet.kernels.recording import Recorder, empty
 from fnnet.kernels.sizes import Sizes
 
 FEW = 16  # fewer channels than this in a group go by planes
@@ -47,10 +47,10 @@ def arranged(sizes: Sizes, x: Array) -> Array:
         return in_order(x)
     if x.strides[2] % CLASH == 0:  # gathering from samples this far apart is slow, so first move them further apart
         samples = x.transpose(2, 3, 0, 1)
-        spaced = np.empty((len(samples), samples[0].size + STAGGER), x.dtype)[:, STAGGER:].reshape(samples.shape)
+        spaced = empty((len(samples), samples[0].size + STAGGER), x.dtype)[:, STAGGER:].reshape(samples.shape)
         spaced[...] = samples
         x = spaced.transpose(2, 3, 0, 1)
-    planes = np.zeros(arranged_shape(sizes), x.dtype)
+    planes = zeros(arranged_shape(sizes), x.dtype)
     unpad(sizes.window, planes.transpose(1, 2, 3, 0))[...] = x
     return planes
 

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fnnet.core import Array, Functions, Grads, Pair, Params, Shape, Window
+from fnnet.core import Array, Functions, Grads, Params, Shape, Window
 from fnnet.execution import calls
-from fnnet.kernels.layout import pad, to_hwnc, to_nchw, unpad, window_places
-from fnnet.kernels.recording import Recorder, Recording, replay
+from fnnet.kernels.layout import pad, to_hwnc, to_nchw, unpad, window_places, zeros
+from fnnet.kernels.recording import Recorder, Recording, empty, replay
 from fnnet.keys import Key
 
+MASK = np.dtype(bool)
 SMALL = 1 << 14  # in maps of up to this many values the runs are short, and one `take` gathers the taps sooner
 
 
@@ -45,14 +46,20 @@ def _pooling(function: Callable, window: Window, shape: Shape, dtype: np.dtype) 
     out_shape = _shapes(window, shape)[1]
     recorder = Recorder(dtype, shape, out_shape)
     padded, out = recorder.arguments
-    _reduce(recorder, function, _taps(window, padded, 0), down := recorder.blank((len(out), *shape[1:])))
-    _reduce(recorder, function, _taps(window, down, 1), out)
+    if function is calls.maximum and padded.size <= SMALL:
+        places = window_places(window._replace(padding=(0, 0)), (*shape[:2], 1)).T.copy()
+        taps = recorder.blank((*places.shape, padded[0, 0].size))
+        recorder.call(partial(calls.take, places), padded.reshape(-1, taps.shape[2]), taps)
+        recorder.call(np.maximum.reduce, taps, 0, None, out.reshape(taps.shape[1:]))
+    else:
+        _reduce(recorder, function, _taps(window, padded, 0), down := recorder.blank((len(out), *shape[1:])))
+        _reduce(recorder, function, _taps(window, down, 1), out)
     return recorder.finish(), out_shape
 
 
 def _pool(function: Callable, window: Window, padded: Array) -> Array:
     recording, shape = _pooling(function, window, padded.shape, padded.dtype)
-    replay(recording, padded, out := np.empty(shape, padded.dtype))
+    replay(recording, padded, out := empty(shape, padded.dtype))
     return out
 
 
@@ -113,22 +120,13 @@ def _maxima_and_masks(window: Window, x: Array) -> tuple[Array, tuple]:
     padded = pad(window, to_hwnc(x), -np.inf)
     winners = _winners(window, padded.shape, x.dtype)
     out_shape, across, down = winners.shapes
-    masks = np.empty(across, bool), np.empty(down, bool)
-    replay(winners.forward, padded, out := np.empty(out_shape, x.dtype), *masks)
+    masks = empty(across, MASK), empty(down, MASK)
+    replay(winners.forward, padded, out := empty(out_shape, x.dtype), *masks)
     return to_nchw(out), (padded.shape, masks)
-
-
-@lru_cache(maxsize=256)
-def _places(window: Window, size: Pair) -> Array:
-    return window_places(window, (*size, 1)).T.reshape(-1, *window.positions(*size)).copy()
 
 
 def _max_forward(window: Window, params: Params, x: Array, *, key: Key | None = None) -> tuple[Array, Any]:
     """In training the winners are found at once, so that the input can be freed. Inference rarely needs them."""
-    if key is None and x.size <= SMALL and window.padding == (0, 0):
-        maps = x.transpose(2, 3, 0, 1)
-        taps = maps.reshape(-1, *maps.shape[2:]).take(_places(window, maps.shape[:2]), 0, None, "wrap")
-        return np.maximum.reduce(taps).transpose(2, 3, 0, 1), x
     if key is None:
         return to_nchw(_pool(calls.maximum, window, pad(window, to_hwnc(x), -np.inf))), x
     return _maxima_and_masks(window, x)
@@ -136,13 +134,13 @@ def _max_forward(window: Window, params: Params, x: Array, *, key: Key | None = 
 
 def _max_backward(window: Window, cache: Any, dout: Array) -> Grads:
     shape, masks = cache if isinstance(cache, tuple) else _maxima_and_masks(window, cache)[1]
-    replay(_winners(window, shape, dout.dtype).backward, dpadded := np.empty(shape, dout.dtype), to_hwnc(dout), *masks)
+    replay(_winners(window, shape, dout.dtype).backward, dpadded := empty(shape, dout.dtype), to_hwnc(dout), *masks)
     return Grads(to_nchw(unpad(window, dpadded)))
 
 
 def maximum(window: Window) -> Functions:
     """The substitute for `fnnet.ops.max_pool`."""
-    return Functions(partial(_max_forward, window), partial(_max_backward, window))
+    return Functions(partial(_max_forward, window), partial(_max_backward, window), replayable=True)
 
 
 def _average_forward(window: Window, params: Params, x: Array) -> tuple[Array, Shape]:
@@ -153,24 +151,27 @@ def _average_forward(window: Window, params: Params, x: Array) -> tuple[Array, S
 def _average_backward(window: Window, shape: Shape, dout: Array) -> Grads:
     shares = to_hwnc(dout) / (window.kernel[0] * window.kernel[1])
     for axis in (1, 0):
-        wider = np.zeros((*shares.shape[:axis], *shape[axis:]), dout.dtype)
-        for tap in _taps(window, wider, axis):
-            tap += shares
+        wider = zeros((*shares.shape[:axis], *shape[axis:]), dout.dtype)
+        for tap in range(window.kernel[axis]):
+            pixels = wider.swapaxes(0, axis)[tap :: window.stride[axis]][: shares.shape[axis]].swapaxes(0, axis)
+            pixels += shares
         shares = wider
     return Grads(to_nchw(unpad(window, shares)))
 
 
 def average(window: Window) -> Functions:
     """The substitute for `fnnet.ops.avg_pool`."""
-    return Functions(partial(_average_forward, window), partial(_average_backward, window))
+    return Functions(partial(_average_forward, window), partial(_average_backward, window), replayable=True)
 
 
 def _global_forward(params: Params, x: Array) -> tuple[Array, Shape]:
-    return to_hwnc(x).reshape(-1, *x.shape[:2]).mean(axis=0), x.shape
+    return np.add.reduce(to_hwnc(x).reshape(-1, *x.shape[:2])) / (x.shape[2] * x.shape[3]), x.shape
 
 
 def _global_backward(shape: Shape, dout: Array) -> Grads:
-    return Grads(to_nchw(np.tile(dout / (shape[2] * shape[3]), (*shape[2:], 1, 1))))
+    dmaps = empty((*shape[2:], *dout.shape), dout.dtype)
+    dmaps[...] = dout / (shape[2] * shape[3])
+    return Grads(to_nchw(dmaps))
 
 
-GLOBAL_AVERAGE = Functions(_global_forward, _global_backward)
+GLOBAL_AVERAGE = Functions(_global_forward, _global_backward, replayable=True)

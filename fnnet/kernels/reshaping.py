@@ -4,15 +4,13 @@ Reordering large maps in two steps keeps each step within the cache. The gradien
 because arithmetic between arrays of different orders is several times slower.
 """
 
-import numpy as np
-
 from fnnet.core import Array, Functions, Grads, Params, Shape
-from fnnet.kernels.layout import to_hwnc, to_nchw
+from fnnet.kernels.layout import in_c_order, to_hwnc, to_nchw
 
 
 def _forward(params: Params, x: Array) -> tuple[Array, Shape]:
     if x.ndim == 4 and x.shape[2] * x.shape[3] > 32 and x.strides[3] > x.strides[0]:
-        x = np.ascontiguousarray(x.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
+        x = in_c_order(x.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
     return x.reshape(len(x), -1), x.shape
 
 
@@ -21,4 +19,4 @@ def _backward(shape: Shape, dout: Array) -> Grads:
     return Grads(to_nchw(to_hwnc(dx)) if len(shape) == 4 else dx)
 
 
-FLATTEN = Functions(_forward, _backward)
+FLATTEN = Functions(_forward, _backward, replayable=True)

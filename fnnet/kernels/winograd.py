@@ -142,6 +142,6 @@ def forward(sizes: Sizes, filters: Array, bias: Array | None, x: Array) -> tuple
 def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> tuple[Array, Array, Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
     dx, dfilters = empty(sizes.shape, x.dtype), empty(sizes.filters_shape, x.dtype)
-    dbias = np.empty(sizes.channels, x.dtype)
+    dbias = empty((sizes.channels,), x.dtype)
     replay(_backward(sizes, x.dtype, x.shape, needs_dx), x, filters, dout, dx, dfilters, dbias)
     return dx, dfilters, dbias

@@ -11,9 +11,9 @@ from toolz import groupby, valmap
 from fnnet.core import Array, Op, arrays, map_arrays
 from fnnet.core.checks import Size, at_least, checked, pair, require
 from fnnet.core.shapes import rows_of
-from fnnet.core.walk import infer, trace
+from fnnet.core.walk import trace
 from fnnet.data import Dataset, to_float
-from fnnet.execution.shards import for_inference, map_shards
+from fnnet.execution.shards import for_inference, infer, map_shards
 from fnnet.execution.threads import parallel_map, steady
 from fnnet.metrics import Tally, ensemble, tally
 from fnnet.ops.center_crop import margins
