@@ -15,7 +15,7 @@ from toolz import valmap
 from fnnet.core import Functions, LayerError, Op, Params
 from fnnet.core.combinator import with_children
 from fnnet.execution.stages import Stages, stages
-from fnnet.execution.tape import Tape, Unrepeatable, layout, map_parts, parts_of, running
+from fnnet.execution.tape import Tape, Unrepeatable, WatchedKey, layout, map_parts, parts_of, running
 from fnnet.keys import Key
 from fnnet.trees import leaves
 
@@ -28,6 +28,10 @@ def _unwatched(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _forward(op: Op, params: Params, x: Any, key: Key | None = None) -> Any:
     return running.tape.outside(lambda params, x, key: op.forward(params, x, key=key), params, x, key)
+
+
+def _with_watched_key(forward: Callable[..., Any], params: Params, x: Any, key: Key | None = None) -> Any:
+    return forward(params, x, key=key and WatchedKey(key))
 
 
 class _Loss(NamedTuple):
@@ -46,7 +50,8 @@ def _for_tape(op: Op) -> Op:
     if op.route and op.route.fixed:
         return with_children(op, valmap(_for_tape, op.children))
     if op.functions.replayable:
-        return op
+        watching = op.functions._replace(forward=partial(_with_watched_key, op.functions.forward))
+        return op.but(functions=watching) if op.takes_key else op
     if _has_tracker(op):
         raise Unrepeatable("its statistics lie in a cache that the tape cannot see into")
     functions = Functions(partial(_forward, op), _unwatched(op.backward), _unwatched(op.param_grads))
@@ -77,7 +82,9 @@ def _taped(function: Callable[..., Any], ops: tuple[Op, ...], inputs: tuple, key
     return tape.unwatched(result), stages(tape.events, tape.sizes, map_parts(tape.located, result), key)
 
 
-def replayed(function: Callable[..., Any], ops: tuple[Op, ...], params: Params, *data: Any, key: Key | None = None) -> Any:
+def replayed(
+    function: Callable[..., Any], ops: tuple[Op, ...], params: Params, *data: Any, key: Key | None = None
+) -> Any:
     """`function(*ops, params, *data)`, with the key last if there is one. The ops are a model, and perhaps a loss."""
     flat = leaves(params)
     known = _known(function, ops, *flat, *map(layout, flat.values()), map_parts(layout, data))

@@ -4,7 +4,6 @@ The calls of neighbouring kernels are joined into one recording. Since the whole
 nobody reads are dropped, and an elementwise call writes over an input that nobody reads again.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from operator import itemgetter
@@ -58,7 +57,9 @@ def _in_place(events: list[Event], sizes: list[Any]) -> list[Event]:
     for time, call in enumerate(calls):
         if isinstance(call.function, np.ufunc) and not call.function.signature and first[call.out.home] == time:
             for view in call.views[:-1]:
-                is_free = last[view.home] == time and view.home not in shown and sizes[view.home] == sizes[call.out.home]
+                is_free = (
+                    last[view.home] == time and view.home not in shown and sizes[view.home] == sizes[call.out.home]
+                )
                 if is_free and all(other[1:] == call.out[1:] for other in call.views if other.home == view.home):
                     moves[call.out.home] = moves.get(view.home, view.home)
                     break
@@ -81,7 +82,9 @@ def _joined(events: list[Event], sizes: list[Any]) -> list[Event]:
     frees = {time for home, time in dict(uses).items() if (sizes[home] or 0) > LARGE and first[home] < time}
     joined: list[Any] = []
     for time, event in enumerate(events):
-        if isinstance(event, Outside) or not joined or isinstance(joined[-1], Outside) or time - 1 in frees:
+        if isinstance(event, Outside) and not list(_homes_of(event)):  # it needs nothing, and so need not part kernels
+            joined.insert(-1, event)
+        elif isinstance(event, Outside) or not joined or isinstance(joined[-1], Outside) or time - 1 in frees:
             joined.append(event)
         else:
             joined[-1] = joined[-1] + event

@@ -136,7 +136,9 @@ class Tape:
             home, start = (places[home].home, places[home].offset) if home < len(places) else (first + home, 0)
             return View(home, shape, start + at, strides, dtype)
 
-        self.events.append([Call(call.function, tuple(map(moved, call.operands)), call.parts) for call in recording.calls])
+        self.events.append(
+            [Call(call.function, tuple(map(moved, call.operands)), call.parts) for call in recording.calls]
+        )
 
     def outside(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Calls a function on plain values, unwatched. A replay calls it again."""
@@ -176,13 +178,21 @@ class Watched(np.ndarray):
         return result
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if function in (np.ndim, np.shape, np.split):
+        if function in (np.array_split, np.clip, np.ndim, np.shape, np.split, np.swapaxes):
             return super().__array_function__(function, types, arguments, options)
         if function is np.einsum and len(arguments) == 2:  # a view, or else an array without a home
             return function(*map(_plain, arguments)).view(Watched)
         if function in (np.empty_like, np.zeros_like):
             result = running.tape.made(function(*map(_plain, arguments), **options))
             return result if function is np.empty_like else result.fill(0) or result
+        if function is np.concatenate:
+            parts, axis = arguments[0], options["axis"]
+            result = running.tape.made(function(list(map(_plain, parts)), axis))
+            for place, part in zip(
+                np.split(result, np.cumsum([part.shape[axis] for part in parts]), axis), parts, strict=False
+            ):
+                running.tape.note(np.copyto, place, part)
+            return result
         raise Unrepeatable(function.__name__)
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -204,6 +214,18 @@ class Watched(np.ndarray):
     def reshape(self, *shape: Any) -> Any:  # type: ignore[override]
         result = super().reshape(*shape)
         return result if _root(result) is _root(self) else self.copy().reshape(*shape)
+
+
+class WatchedKey(NamedTuple):
+    """Stands in for a key and its generator, for an op that makes a single draw."""
+
+    key: Key
+
+    def generator(self) -> "WatchedKey":
+        return self
+
+    def random(self, shape: Shape, dtype: np.dtype) -> Array:
+        return running.tape.outside(lambda key: key.generator().random(shape, dtype), self.key)
 
 
 def empty(shape: Shape, dtype: np.dtype) -> Array:

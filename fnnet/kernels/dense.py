@@ -7,18 +7,32 @@ import numpy as np
 
 from fnnet.core import Array, Functions, Grads, Params
 from fnnet.kernels.layout import in_c_order
-from fnnet.kernels.products import IN_PLACE, SHARED, Stack, contiguous, matmul, multiplies_in_place, stacks_for
+from fnnet.kernels.products import IN_PLACE, LANES, SHARED, Stack, contiguous, matmul, multiplies_in_place, stacks_for
 from fnnet.kernels.recording import Recorder, empty, recorded
 
 FEW = range(8, 65)  # samples
 CACHED = 1 << 19  # larger weights are read from memory, where the copy costs nothing
 
-_product = recorded(matmul)
+COLUMNS = 4 * LANES  # the width at which the in-place products are fastest
+
+
+@recorded
+def _product(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
+    _by_tiles(recorder, a, b, out)
+
+
+def _by_tiles(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
+    """out = a @ b, as a stack of tiles if BLAS does those in place."""
+    if not multiplies_in_place() or b.shape[1] % COLUMNS or b.size > CACHED or len(b) * COLUMNS * 8 > IN_PLACE:
+        return matmul(recorder, a, b, out)
+    columns = Stack(slice(None), b.shape[1] // COLUMNS)
+    for rows in stacks_for(len(a), len(b) * COLUMNS, 4, thin=8):
+        matmul(recorder, rows.of_rows(a), columns.of_rows(b.T).mT[:, None], rows.of_rows(columns.of_rows(out.T).mT))
 
 
 def _forward(params: Params, x: Array) -> tuple[Array, tuple[Array, Params]]:
     x, weight = in_c_order(x), in_c_order(params["weight"])
-    if len(x) * weight.size <= SHARED:
+    if len(x) < FEW.start and len(x) * weight.size <= SHARED:
         out = x @ weight
     else:
         _product(x, weight, out := empty((len(x), weight.shape[1]), x.dtype))
@@ -29,8 +43,7 @@ def _forward(params: Params, x: Array) -> tuple[Array, tuple[Array, Params]]:
 
 @recorded
 def _weight_gradient(recorder: Recorder, x: Array, dout: Array, dweight: Array) -> None:
-    for stack in stacks_for(len(dweight), dout.size, 8, thin=8) if len(x) <= 32 else [Stack(slice(None), 1)]:
-        matmul(recorder, stack.of_rows(x.T), dout[None], stack.of_rows(dweight))
+    _by_tiles(recorder, x.T, dout, dweight)
 
 
 @recorded
@@ -44,7 +57,7 @@ def _input_gradient(recorder: Recorder, weight: Array, dout: Array, dx: Array) -
 
 def _param_grads(cache: tuple[Array, Params], dout: Array) -> Params:
     x, params = cache
-    if x.size * dout.shape[1] <= SHARED:
+    if x.size * dout.shape[1] <= IN_PLACE:
         dweight = x.T @ dout
     else:
         _weight_gradient(x, in_c_order(dout), dweight := empty(params["weight"].shape, x.dtype))

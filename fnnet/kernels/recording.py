@@ -14,12 +14,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fnnet.core.shapes import Array, Shape
+from fnnet.core import Array, Functions, Shape
 from fnnet.execution.calls import Call, View
 from fnnet.execution.programs import Recording, whole_lines
 from fnnet.execution.tape import empty, replay
 
-__all__ = ["Recorder", "Recording", "empty", "recorded", "replay"]
+__all__ = ["Recorder", "Recording", "empty", "recorded", "replay", "replayable"]
 
 T = TypeVar("T")
 _shape = attrgetter("shape")
@@ -78,3 +78,8 @@ def recorded(kernel: Callable[..., None]) -> Callable[..., None]:
         return recorder.finish()
 
     return lambda *arrays: replay(recording(arrays[0].dtype, *map(_shape, arrays)), *arrays)
+
+
+def replayable(forward: Callable, backward: Callable) -> Functions:
+    """A definition as its own substitute. A replay of a whole pass then makes its NumPy calls without calling it."""
+    return Functions(forward, backward, replayable=True)

@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 
 from fnnet.core import Array, Grads, Op, Params, Shape, tuple_constructor
+from fnnet.kernels.recording import replayable
 from fnnet.ops._joins import expect_broadcast, summed_to
 
 
@@ -21,4 +22,4 @@ def backward(shapes: list[Shape], dout: Array) -> Grads:
 @tuple_constructor
 def add() -> Op:
     """Adds the arrays of a tuple. They have the same number of axes, and an axis of size 1 is repeated to fit."""
-    return Op(forward, backward, expects=expect_broadcast)
+    return Op(forward, backward, expects=expect_broadcast, fast=replayable(forward, backward))

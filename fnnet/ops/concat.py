@@ -6,6 +6,7 @@ import numpy as np
 
 from fnnet.core import Array, Grads, LayerError, Op, Params, tuple_constructor
 from fnnet.core.checks import batched
+from fnnet.kernels.recording import replayable
 from fnnet.ops._joins import shapes_to_join
 
 
@@ -29,4 +30,4 @@ def expects(params: Params, x: Any) -> None:
 @tuple_constructor
 def concat() -> Op:
     """Joins the arrays of a tuple along the channels, or along the features."""
-    return Op(forward, backward, expects=expects)
+    return Op(forward, backward, expects=expects, fast=replayable(forward, backward))

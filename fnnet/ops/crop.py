@@ -6,6 +6,7 @@ import numpy as np
 
 from fnnet.core import Array, Grads, LayerError, Op, Params, constructor
 from fnnet.core.checks import at_least, image_shape
+from fnnet.kernels.recording import replayable
 
 
 def forward(top: int, bottom: int, left: int, right: int, params: Params, x: Array) -> tuple[Array, tuple]:
@@ -29,4 +30,5 @@ def backward(cache: tuple[Array, slice, slice], dout: Array) -> Grads:
 def crop(*, top: int = 0, bottom: int = 0, left: int = 0, right: int = 0) -> Op:
     """Drops this many rows or columns at each edge."""
     at_least(0, top=top, bottom=bottom, left=left, right=right)
-    return Op(partial(forward, top, bottom, left, right), backward)
+    pair = partial(forward, top, bottom, left, right), backward
+    return Op(*pair, fast=replayable(*pair))

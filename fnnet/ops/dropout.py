@@ -10,6 +10,7 @@ import numpy as np
 
 from fnnet.core import Array, Grads, Op, Params, constructor
 from fnnet.core.checks import fraction
+from fnnet.kernels.recording import replayable
 from fnnet.keys import Key
 
 
@@ -34,4 +35,5 @@ def backward(factor: Array | float, dout: Array) -> Grads:
 def dropout(rate: float, *, inverted: bool = True) -> Op:
     """Drops the share `rate` of the values. `inverted=False` is AlexNet's form."""
     fraction(rate=rate)
-    return Op(partial(forward, rate, inverted), backward)
+    pair = partial(forward, rate, inverted), backward
+    return Op(*pair, fast=replayable(*pair))

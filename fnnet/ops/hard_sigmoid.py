@@ -3,6 +3,7 @@
 import numpy as np
 
 from fnnet.core import Array, Grads, Op, Params, constructor
+from fnnet.kernels.recording import replayable
 
 
 def forward(params: Params, x: Array) -> tuple[Array, Array]:
@@ -18,4 +19,4 @@ def backward(x: Array, dout: Array) -> Grads:
 @constructor
 def hard_sigmoid() -> Op:
     """Three straight lines in the shape of the sigmoid, as in MobileNetV3 and PyTorch."""
-    return Op(forward, backward)
+    return Op(forward, backward, fast=replayable(forward, backward))

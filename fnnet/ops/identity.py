@@ -1,6 +1,7 @@
 """Identity: out = x."""
 
 from fnnet.core import Array, Grads, Op, Params, tuple_constructor
+from fnnet.kernels.recording import replayable
 
 
 def forward(params: Params, x: Array) -> tuple[Array, None]:
@@ -16,4 +17,4 @@ def backward(cache: None, dout: Array) -> Grads:
 @tuple_constructor
 def identity() -> Op:
     """Does nothing: a residual's shortcut, or the stand-in for a layer that an experiment leaves out."""
-    return Op(forward, backward)
+    return Op(forward, backward, fast=replayable(forward, backward))

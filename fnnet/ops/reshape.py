@@ -5,6 +5,7 @@ from functools import partial
 
 from fnnet.core import Array, Grads, LayerError, Op, Params, Shape, constructor
 from fnnet.core.checks import batched, require
+from fnnet.kernels.recording import replayable
 
 
 def forward(shape: Shape, params: Params, x: Array) -> tuple[Array, Shape]:
@@ -27,4 +28,5 @@ def expects(shape: Shape, params: Params, x: Array) -> None:
 def reshape(shape: Shape) -> Op:
     """The opposite of `flatten`: it turns features into maps, as in a decoder. `shape` leaves the batch axis out."""
     require(shape and min(shape) >= 1, f"shape must have sizes of 1 or more, got {shape}")
-    return Op(partial(forward, shape), backward, expects=partial(expects, shape))
+    pair = partial(forward, shape), backward
+    return Op(*pair, expects=partial(expects, shape), fast=replayable(*pair))
