@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fnnet.core import Array
+from fnnet.execution.programs import aligned
 from fnnet.execution.threads import parallel_map
 from fnnet.kernels.sizes import bands
 
@@ -29,7 +30,9 @@ class Update(NamedTuple):
 
 
 def _whole(update: Update, results: list[Array]) -> None:
-    results += [np.asarray(array, order="C") for array in update.function(*update.arrays)]
+    """Weights that start on a cache line make the next step's products faster."""
+    out = aligned(update.arrays[0].shape, update.arrays[0].dtype)
+    results += [np.asarray(array, order="C") for array in update.function(*update.arrays, out=out)]
 
 
 def _joined(updates: list[tuple[Update, list[Array]]]) -> None:
@@ -42,8 +45,9 @@ def _joined(updates: list[tuple[Update, list[Array]]]) -> None:
 
 
 def _block(function: Callable[..., list[Array]], flat: list[Array], results: list[Array], block: slice) -> None:
-    for result, part in zip(results, function(*[array[block] for array in flat]), strict=True):
-        result.reshape(-1)[block] = part
+    out, *others = (result.reshape(-1)[block] for result in results)
+    for result, part in zip(others, function(*[array[block] for array in flat], out=out)[1:], strict=True):
+        result[...] = part
 
 
 def run_updates(updates: list[Update], workers: int | None) -> list[list[Array]]:
@@ -60,7 +64,7 @@ def run_updates(updates: list[Update], workers: int | None) -> list[list[Array]]
         elif first.size <= LARGE:
             tasks.append((first.size * update.results, partial(_whole, update, own)))
         else:
-            own += (np.empty(first.shape, first.dtype) for _ in range(update.results))
+            own += (aligned(first.shape, first.dtype) for _ in range(update.results))
             run = partial(_block, update.function, [array.reshape(-1) for array in update.arrays], own)
             tasks += ((BLOCK * update.results, partial(run, block)) for block in bands(first.size, BLOCK))
     tasks += ((SMALL, partial(_joined, alike)) for alike in small.values())

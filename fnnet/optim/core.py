@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial, reduce
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from toolz import concat, unique
@@ -55,14 +55,14 @@ class Rule(NamedTuple):
         return all(selector(path, shape) for selector in self.selectors)
 
 
-def _updated(rules: list[Rule], step: int, rate_scale: float, count: int, *arrays: Array) -> list[Array]:
-    """One leaf's step: (`count` gradients, param, *slots) -> [param, *slots]."""
+def _updated(rules: list[Rule], step: int, rate_scale: float, count: int, *arrays: Array, out: Any = None) -> list[Array]:
+    """One leaf's step: (`count` gradients, param, *slots) -> [param, *slots]. The new param may go into `out`."""
     direction, leaf = reduce(np.add, arrays[:count]), Leaf(arrays[count], step, rate_scale)
     old_slots, new_slots = iter(arrays[count + 1 :]), []
     for rule in rules:
         direction, *slots = rule.update(direction, leaf, *islice(old_slots, len(rule.slots)))
         new_slots += slots
-    return [leaf.param + direction, *new_slots]
+    return [np.add(leaf.param, direction, out), *new_slots]
 
 
 @dataclass(frozen=True, eq=False)
