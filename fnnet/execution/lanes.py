@@ -8,9 +8,11 @@ and the filters, it does everything for each row of points, and it transforms th
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
+from toolz import concat
 
 from fnnet.execution.calls import Call, outline
 
@@ -60,9 +62,9 @@ def _clashes(piece: _Piece, lanes: list[_Lane]) -> bool:
         return True
 
 
-def _ways(call: Call, lanes: int, by_parts: bool) -> list[dict[int, _Piece]]:
+def _ways(call: Call, lanes: int) -> list[dict[int, _Piece]]:
     """The ways to share a call, each as its pieces by lane. The outermost axis comes first, in all kernels alike."""
-    for index, count in call.parts if by_parts else ():
+    for index, count in call.parts:
         if count >= lanes:
             return [{index % lanes: _Piece(call)}]
     pieces, axes = min(lanes, int(call.microseconds / PIECE)), call.axes()
@@ -87,11 +89,11 @@ def _earliest(way: dict[int, _Piece], phases: list[list[_Lane]]) -> int:
     return max(0, len(phases) - 2)
 
 
-def _scheduled(calls: Sequence[Call], lanes: int, by_parts: bool) -> tuple[float, list[Phase]]:
+def _scheduled(calls: Sequence[Call], lanes: int) -> tuple[float, list[Phase]]:
     """The estimated time, and the phases."""
     phases: list[list[_Lane]] = []
     for call in calls:
-        choices = [(_earliest(way, phases), way) for way in _ways(call, lanes, by_parts)]
+        choices = [(_earliest(way, phases), way) for way in _ways(call, lanes)]
         index, way = min(choices, key=lambda choice: choice[0])
         if index == len(phases):
             phases.append([_Lane() for _ in range(lanes)])
@@ -100,6 +102,11 @@ def _scheduled(calls: Sequence[Call], lanes: int, by_parts: bool) -> tuple[float
     busy = [[lane for lane in phase if lane.calls] for phase in phases]
     time = sum(max(lane.microseconds for lane in phase) + HAND_OVER * (len(phase) > 1) for phase in busy)
     return time, [[lane.calls for lane in phase] for phase in busy]
+
+
+def _hinted(loop: list[Call], lanes: int) -> list[Call]:
+    """The calls of a loop, which keep their parts only if it is quicker to share out those than to cut each call."""
+    return min([call._replace(parts=()) for call in loop], loop, key=lambda calls: _scheduled(calls, lanes)[0])
 
 
 def is_long(calls: Sequence[Call]) -> bool:
@@ -112,7 +119,6 @@ def schedule(calls: Sequence[Call], threads: int) -> list[Phase]:
     alone, lanes = [[list(calls)]], min(threads, MOST_LANES)
     if lanes == 1:
         return alone
-    trials = [_scheduled(calls, lanes, by_parts=False)]
-    if any(count >= lanes for call in calls for _, count in call.parts):
-        trials.append(_scheduled(calls, lanes, by_parts=True))
-    return min([(sum(call.microseconds for call in calls), alone), *trials], key=lambda trial: trial[0])[1]
+    loops = groupby(calls, lambda call: any(count >= lanes for _, count in call.parts))
+    time, phases = _scheduled([*concat(_hinted([*loop], lanes) if may else loop for may, loop in loops)], lanes)
+    return phases if time < sum(call.microseconds for call in calls) else alone

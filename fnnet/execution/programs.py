@@ -8,9 +8,11 @@ import ctypes
 import math
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from toolz import concat, partition
@@ -21,7 +23,7 @@ from fnnet.execution.lanes import Phase, is_long, schedule
 from fnnet.execution.threads import is_alone, run_phases, steady
 
 LINE = 64  # bytes in a cache line
-KEPT = 8 << 20  # bytes of temporaries that each thread keeps, so that their views need to be made only once
+KEPT = 31 << 20  # the most bytes of temporaries that a thread keeps, so that their views need to be made only once
 BYTE = np.dtype(np.uint8)
 
 
@@ -47,36 +49,43 @@ class Program(NamedTuple):
 
 
 class _Workspace(threading.local):
-    """Each thread keeps some memory for temporaries."""
+    """A thread's memory for temporaries, which grows as needed, and each recording's views of it."""
 
-    def __init__(self) -> None:
-        self.memory = aligned((KEPT,), BYTE)
+    def __init__(self, size: int = 0) -> None:
+        self.memory = aligned((size,), BYTE)
+        self.bound: WeakKeyDictionary[Recording, dict[int, list[Any]]] = WeakKeyDictionary()
+
+    def operands(self, recording: "Recording", threads: int) -> list[Any]:
+        """The temporaries and the constants of a program."""
+        with suppress(KeyError):
+            return self.bound[recording][threads]
+        program = recording.program(threads)
+        if len(self.memory) < program.scratch <= KEPT:
+            self.__init__(min(KEPT, program.scratch * 5 // 4))  # type: ignore[misc]
+        memory = self.memory if program.scratch <= KEPT else aligned((program.scratch,), BYTE)
+        operands = [np.ndarray(shape, dtype, memory, at, strides) for _, shape, at, strides, dtype in program.temporaries]
+        operands += program.constants
+        if memory is self.memory:
+            self.bound.setdefault(recording, {})[threads] = operands
+        return operands
 
 
 _workspace = _Workspace()
 
 
 class Recording:
-    """Some calls, and for each number of threads that it has met, a program that makes them."""
+    """Some calls, and for each number of threads that they have met, a program that makes them."""
 
     def __init__(self, calls: list[Call], arguments: list[View], sizes: list[int]) -> None:
         self.calls, self.arguments, self.sizes = calls, arguments, sizes
         self.is_long, self.has_run = is_long(calls), False
         self.program = cache(lambda threads: _program(schedule(calls, threads), arguments, sizes))
-        self.of_thread: Any = threading.local()  # for each number of threads: workspace, phases, views, the rest
 
     def bound(self, threads: int, arguments: tuple) -> tuple[list, list[Any]]:
         """The phases of a program, and its operands."""
-        workspace, phases, views, others = self.of_thread.__dict__.get(threads, (None,) * 4)
-        if workspace is not _workspace.memory:
-            phases, views, temporaries, constants, scratch = self.program(threads)
-            memory = _workspace.memory if scratch <= KEPT else aligned((scratch,), BYTE)
-            others = [np.ndarray(shape, dtype, memory, at, strides) for _, shape, at, strides, dtype in temporaries]
-            others += constants
-            if scratch <= KEPT:
-                self.of_thread.__dict__[threads] = memory, phases, views, others
+        phases, views, *_ = self.program(threads)
         operands = [np.ndarray(shape, dtype, arguments[home], at, strides) for home, shape, at, strides, dtype in views]
-        return phases, [*operands, *arguments, *others]
+        return phases, [*operands, *arguments, *_workspace.operands(self, threads)]
 
 
 def run(recording: Recording, *arguments: Any) -> None:
@@ -91,7 +100,7 @@ def run(recording: Recording, *arguments: Any) -> None:
         try:
             run_phases(partial(_run, operands), phases)
         except BaseException:  # after an interrupt, other threads may still be writing to the workspace
-            _workspace.memory = aligned((KEPT,), BYTE)
+            _workspace.__init__()  # type: ignore[misc]
             raise
 
 

@@ -21,7 +21,7 @@ from fnnet.trees import EMPTY, FrozenDict
 
 Event = list[Call] | Outside
 Homes = dict[int, Any]  # the memory of each home that is in use, or the value that it holds
-LARGE = 1 << 20  # bytes. A larger home gets memory of its own, which is freed right after its last use
+LARGE = 8 << 20  # bytes. A larger home gets memory of its own, which is freed right after its last use
 KEY = -1  # the home of the pass's key
 
 

@@ -55,7 +55,8 @@ def stacks_for(length: int, cost: int, unit: int, thin: int = THIN, longest: int
     most = min(longest, limit // max(1, cost))
     if length <= most or (most := most // unit * unit) < thin:
         return [Stack(slice(None), 1)]
-    size = next((n for n in range(most, max(thin, most // 4) - 1, -unit) if length % n == 0), most)
+    sizes = [n for n in range(most, max(thin, most // 4) - 1, -unit) if length % n == 0]
+    size = min(sizes, key=lambda n: length // n % 2, default=most)  # two threads can share an even number of parts
     parts, rest = divmod(length, size)
     return [Stack(slice(length - rest), parts), Stack(slice(length - rest, None), 1)][: 2 if rest else 1]
 
