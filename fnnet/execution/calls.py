@@ -16,7 +16,7 @@ from fnnet.core.shapes import Shape
 
 WRITE_FIRST = (np.copyto, np.ndarray.fill, np.ndarray.__setitem__)  # all others write to their last operand
 MULTIPLY_ADDS, BYTES = 90e3, 70e3  # in a microsecond
-SHORTEST = 16  # the last axis is cut into multiples of this, which fill whole vectors
+SHORTEST = 16  # the innermost axis is cut into multiples of this, which fill whole vectors
 
 
 def maximum(a: Any, b: Any, out: Any) -> None:
@@ -114,7 +114,8 @@ class Call(NamedTuple):
 
     def _units(self, axis: int) -> tuple[int, int]:
         """How many of the smallest pieces the axis holds, and their size."""
-        return (self.out.shape[axis] // (size := SHORTEST if axis == -1 else 1)), size
+        size = SHORTEST if self.out.strides[axis] == self.out.dtype.itemsize else 1
+        return self.out.shape[axis] // size, size
 
     def cut(self, axis: int, pieces: int) -> list["Call"]:
         """Up to so many calls that together do the same. An operand that is broadcast along the axis goes to each."""

@@ -7,7 +7,7 @@ and the filters, it does everything for each row of points, and it transforms th
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -65,7 +65,7 @@ def _clashes(piece: _Piece, lanes: list[_Lane]) -> bool:
 def _ways(call: Call, lanes: int) -> list[dict[int, _Piece]]:
     """The ways to share a call, each as its pieces by lane. The outermost axis comes first, in all kernels alike."""
     for index, count in call.parts:
-        if count >= lanes:
+        if index < count - count % lanes:  # the parts that are left over get cut
             return [{index % lanes: _Piece(call)}]
     pieces, axes = min(lanes, int(call.microseconds / PIECE)), call.axes()
     if pieces < 2 or not axes:
@@ -92,8 +92,11 @@ def _earliest(way: dict[int, _Piece], phases: list[list[_Lane]]) -> int:
 def _scheduled(calls: Sequence[Call], lanes: int) -> tuple[float, list[Phase]]:
     """The estimated time, and the phases."""
     phases: list[list[_Lane]] = []
-    for call in calls:
-        choices = [(_earliest(way, phases), way) for way in _ways(call, lanes)]
+    first = 0  # the phase in which the latest loop began, whose parts are to run side by side
+    for before, call in zip([None, *calls], calls, strict=False):
+        if call.parts and not (before and before.parts):
+            first = len(phases)
+        choices = [(max(first, _earliest(way, phases)), way) for way in _ways(call, lanes)]
         index, way = min(choices, key=lambda choice: choice[0])
         if index == len(phases):
             phases.append([_Lane() for _ in range(lanes)])
@@ -104,9 +107,13 @@ def _scheduled(calls: Sequence[Call], lanes: int) -> tuple[float, list[Phase]]:
     return time, [[lane.calls for lane in phase] for phase in busy]
 
 
+def _unhinted(calls: Iterable[Call]) -> list[Call]:
+    return [call._replace(parts=()) for call in calls]
+
+
 def _hinted(loop: list[Call], lanes: int) -> list[Call]:
     """The calls of a loop, which keep their parts only if it is quicker to share out those than to cut each call."""
-    return min([call._replace(parts=()) for call in loop], loop, key=lambda calls: _scheduled(calls, lanes)[0])
+    return min(_unhinted(loop), loop, key=lambda calls: _scheduled(calls, lanes)[0])
 
 
 def is_long(calls: Sequence[Call]) -> bool:
@@ -120,5 +127,6 @@ def schedule(calls: Sequence[Call], threads: int) -> list[Phase]:
     if lanes == 1:
         return alone
     loops = groupby(calls, lambda call: any(count >= lanes for _, count in call.parts))
-    time, phases = _scheduled([*concat(_hinted([*loop], lanes) if may else loop for may, loop in loops)], lanes)
+    hinted = (_hinted([*loop], lanes) if may else _unhinted(loop) for may, loop in loops)
+    time, phases = _scheduled(list(concat(hinted)), lanes)
     return phases if time < sum(call.microseconds for call in calls) else alone
