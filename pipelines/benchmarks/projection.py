@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from fnnet.core.checks import at_least, require
-from fnnet.execution import threads
-from fnnet.kernels import recording
+from fnnet.execution import programs, threads
 from pipelines.benchmarks.cases import BARE, CASES
 from pipelines.benchmarks.timing import Work, seconds
 from pipelines.benchmarks.with_fnnet import prepare
@@ -98,7 +97,7 @@ def _projected(step: Work, cores: int) -> float:
         patch.object(threads, "cores", lambda: cores),
         patch.object(threads._Pool, "grow", lambda *_: None),
         patch.object(threads._Job, "run", lambda job: tracer.job(job)),
-        patch.object(recording, "_run", tracer.calls),
+        patch.object(programs, "_run", tracer.calls),
     ):
         for _ in range(2):  # the first warms the caches
             tracer.trace, tracer.since = [], time.perf_counter()

@@ -8,11 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fnnet as fn
-from fnnet.kernels import activations, convolution, dense, depthwise, few_windows, layout
+from fnnet.kernels import convolution, dense, depthwise, few_windows, layout
 from tests.catalog import ROWS
 from tests.helpers import close, pairs
 
 shapes = st.tuples(st.integers(2, 5), st.integers(1, 6), st.integers(5, 12), st.integers(5, 12))
+
+
+def has_a_kernel(op):
+    return op.fast and op.fast.forward is not op.definition.forward
 
 
 def same(op, shape, levels=None):
@@ -53,8 +57,7 @@ def test_dilated_convolution_as_smaller_images(kernel, dilation, borders, size, 
 
 @pytest.mark.parametrize("op", [fn.relu(), fn.hard_swish()], ids=lambda op: op.kind)
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 3, 0, 1)])
-def test_activations_on_threads_and_at_their_kinks(monkeypatch, op, order):
-    monkeypatch.setattr(activations, "WORTH_THREADS", 1000)
+def test_activations_at_their_kinks(op, order):
     x, dout = np.random.default_rng(0).integers(-8, 9, (2, 9, 7, 11, 10)) / 2
     for gradient in (dout.transpose(order), dout.transpose(order).copy()):
         (fast, cache), (plain, saved) = (form.forward({}, x.transpose(order)) for form in (op, fn.plain(op)))
@@ -101,7 +104,7 @@ def test_pools_with_ties(pool, kernel, stride, padding, shape):
 
 @pytest.mark.parametrize(
     "op",
-    {op.kind: op for op, _ in ROWS if op.fast and op.kind not in ("conv2d", "affine", "group_norm")}.values(),
+    {op.kind: op for op, _ in ROWS if has_a_kernel(op) and op.kind not in ("conv2d", "affine", "group_norm")}.values(),
     ids=lambda op: op.kind,
 )
 @given(shape=shapes)

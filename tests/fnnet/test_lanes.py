@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fnnet as fn
-from fnnet.execution import lanes, threads
-from fnnet.kernels import recording
+from fnnet.execution import lanes, programs, threads
 from tests.catalog import arguments
 from tests.helpers import bits, pairs, through
 
@@ -21,13 +20,13 @@ def assert_any_lanes_give_the_same_bits(op, shape, count):
         expected = through(op, params, x, fn.key(0))
     widths = [1]
 
-    def bound(self, _, operands, original=recording.Recording.bound):
+    def bound(self, _, operands, original=programs.Recording.bound):
         phases, operands = original(self, count, operands)
         widths.extend(map(len, phases))
         return [[[call for phase in phases for lane in reversed(phase) for call in lane]]], operands
 
     cutting = patch.multiple(lanes, HAND_OVER=0, PIECE=1e-9)
-    with cutting, patch.object(recording.Recording, "bound", bound), threads.steady(1):
+    with cutting, patch.object(programs.Recording, "bound", bound), threads.steady(1):
         actual = through(op, params, x, fn.key(0))
     assert [array.tobytes() for array in actual] == [array.tobytes() for array in expected]
     return max(widths)
@@ -67,7 +66,7 @@ def test_more_workers_than_shards_are_used_and_change_no_bit(monkeypatch, shards
         threads.run_phases(function, phases)
 
     monkeypatch.setattr(threads, "cores", lambda: 4)
-    monkeypatch.setattr(recording, "run_phases", run_phases)
+    monkeypatch.setattr(programs, "run_phases", run_phases)
     one, all_ = (
         fn.train_step(model, fn.softmax_cross_entropy(), optimizer, shards=shards, workers=w) for w in (1, None)
     )

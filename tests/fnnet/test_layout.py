@@ -29,7 +29,9 @@ PURE = {
 ALSO = {
     "blas.py": {"os", "threading", "threadpoolctl"},
     "threads.py": {"os", "queue", "threading"},
-    "recording.py": {"ctypes", "threading", "weakref"},
+    "programs.py": {"ctypes", "threading", "weakref"},
+    "tape.py": {"threading", "weakref"},
+    "recording.py": {"weakref"},
     "display.py": {"html", "textwrap"},
 }
 
