@@ -1,9 +1,11 @@
 """Immutable trees: nested mappings with read-only arrays at the leaves."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from toolz import valmap
 
 from fnnet.core.checks import checked, require
 from fnnet.core.shapes import arrays
@@ -35,17 +37,25 @@ class FrozenDict(Mapping[str, Any]):
     )
     """
 
-    __slots__ = ("_items", "get", "items", "keys")
-
     def __init__(self, items: Tree | None = None, /, **named: Any) -> None:
         self._items = own = dict(items.items(), **named) if items is not None else named
-        # The dict's own methods are far quicker than those that a mapping inherits.
-        self.get, self.items, self.keys = own.get, own.items, own.keys  # type: ignore[method-assign]
         for name, value in own.items():
             if isinstance(value, np.ndarray):
                 own[name] = read_only(value)
             elif type(value) is not FrozenDict and isinstance(value, BRANCHES):
                 own[name] = FrozenDict(value)
+
+    # A tree is held nested, or flat, or both. Each form is made when it is first needed.
+    @cached_property
+    def _items(self) -> dict[str, Any]:
+        return from_leaves(self._flat)._items
+
+    @cached_property
+    def _flat(self) -> dict[str, Any]:
+        return _leaves(self, "")
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._items.items()
 
     def __getitem__(self, name: str) -> Any:
         return self._items[name]
@@ -100,7 +110,7 @@ def leaves(tree: Mapping) -> dict[str, Any]:
     >>> leaves({"fc": {"weight": 1, "bias": 2}})
     {'fc.weight': 1, 'fc.bias': 2}
     """
-    return _leaves(tree, "")
+    return dict(tree._flat) if type(tree) is FrozenDict else _leaves(tree, "")
 
 
 def _leaves(tree: Tree, prefix: str) -> dict[str, Any]:
@@ -124,6 +134,13 @@ def from_leaves(paths: Mapping) -> FrozenDict:
             branch = branch.setdefault(parent, {})
         branch[name] = value
     return FrozenDict(tree)
+
+
+def flat_tree(paths: Tree) -> FrozenDict:
+    """`from_leaves` for paths that `leaves` gave, in their order. The branches are made only if someone asks."""
+    tree = FrozenDict.__new__(FrozenDict)
+    tree._flat = valmap(read_only, paths)
+    return tree
 
 
 @checked

@@ -8,7 +8,7 @@ from toolz import concat, get_in, groupby
 
 from fnnet.core.contract import Cache, Params, is_statistic
 from fnnet.core.errors import LayerError
-from fnnet.trees import from_leaves, leaves
+from fnnet.trees import flat_tree, leaves
 
 
 class Moments(NamedTuple):
@@ -66,4 +66,4 @@ def tracked(params: Params, seen: Iterable[Measurement]) -> Params:
         batch = calls[0]._replace(moments=pooled([call.moments for call in calls]))
         own = leaves(batch.track(get_in(place, params), batch))
         moved.update({".".join((*place, path)): value for path, value in own.items()})
-    return from_leaves(leaves(params) | moved) if moved else params
+    return flat_tree(leaves(params) | moved) if moved else params

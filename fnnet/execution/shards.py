@@ -11,6 +11,7 @@ from fnnet.core import Op, Params, walk
 from fnnet.core.contract import Cache, is_statistic
 from fnnet.core.shapes import Shape, arrays, map_arrays, rows_of
 from fnnet.core.statistics import Measurement, measurements
+from fnnet.execution.deferred import deferring
 from fnnet.execution.replays import replayed
 from fnnet.execution.threads import parallel_map
 from fnnet.keys import Key
@@ -95,7 +96,7 @@ def backpropagate_in_shards(
     def run(index: int) -> tuple:
         rows = slices[index]
         share = (rows.stop - rows.start) / shape[0]
-        value, *rest = replayed(_shard, (model, loss), params, rows_of(batch, rows), share, key=key.derive(index))
+        value, *rest = replayed(_shard, (deferring(model), loss), params, rows_of(batch, rows), share, key=key.derive(index))
         return share * float(value), *rest
 
     values, trees, outs, seen = zip(*parallel_map(run, range(len(slices)), workers), strict=True)

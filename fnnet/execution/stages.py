@@ -17,7 +17,7 @@ from fnnet.execution.calls import Call, View
 from fnnet.execution.programs import BYTE, Recording
 from fnnet.execution.tape import Held, Outside, Unrepeatable, layout, map_parts, memory_of, parts_of
 from fnnet.keys import Key
-from fnnet.trees import EMPTY, FrozenDict
+from fnnet.trees import EMPTY, flat_tree, leaves
 
 Event = list[Call] | Outside
 Homes = dict[int, Any]  # the memory of each home that is in use, or the value that it holds
@@ -106,8 +106,8 @@ def _builder(value: Any, root: Key | None) -> Callable[[Homes], Any]:
     if type(value) is Key and root:
         return lambda homes: homes[KEY].derive(*value.path[len(root.path) :])
     if isinstance(value, Mapping) and value is not EMPTY:
-        named = [(name, _builder(item, root)) for name, item in value.items()]
-        return lambda homes: FrozenDict({name: build(homes) for name, build in named})
+        named = [(path, _builder(leaf, root)) for path, leaf in leaves(value).items()]
+        return lambda homes: flat_tree({path: build(homes) for path, build in named})
     if isinstance(value, (tuple, list)):
         make, builders = getattr(value, "_make", type(value)), [_builder(item, root) for item in value]
         return lambda homes: make([build(homes) for build in builders])

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fnnet.core import Array
+from fnnet.execution.deferred import Product
 from fnnet.execution.programs import aligned
 from fnnet.execution.threads import parallel_map
 from fnnet.kernels.sizes import bands
@@ -32,7 +33,7 @@ class Update(NamedTuple):
 def _whole(update: Update, results: list[Array]) -> None:
     """Weights that start on a cache line make the next step's products faster."""
     out = aligned(update.arrays[0].shape, update.arrays[0].dtype)
-    results += [np.asarray(array, order="C") for array in update.function(*update.arrays, out=out)]
+    results += [np.asarray(array, order="C") for array in update.function(*map(np.asarray, update.arrays), out=out)]
 
 
 def _joined(updates: list[tuple[Update, list[Array]]]) -> None:
@@ -44,10 +45,10 @@ def _joined(updates: list[tuple[Update, list[Array]]]) -> None:
         start += first.size
 
 
-def _block(function: Callable[..., list[Array]], flat: list[Array], results: list[Array], block: slice) -> None:
-    out, *others = (result.reshape(-1)[block] for result in results)
-    for result, part in zip(others, function(*[array[block] for array in flat], out=out)[1:], strict=True):
-        result[...] = part
+def _block(update: Update, results: list[Array], rows: slice) -> None:
+    arrays = [array.rows(rows) if type(array) is Product else array[rows] for array in update.arrays]
+    for result, part in zip(results[1:], update.function(*arrays, out=results[0][rows])[1:], strict=True):
+        result[rows] = part
 
 
 def run_updates(updates: list[Update], workers: int | None) -> list[list[Array]]:
@@ -56,7 +57,7 @@ def run_updates(updates: list[Update], workers: int | None) -> list[list[Array]]
     tasks: list[tuple[int, Callable[[], None]]] = []
     small: dict[tuple, list[tuple[Update, list[Array]]]] = defaultdict(list)
     for update, own in zip(updates, results, strict=True):
-        first = update.arrays[0]
+        first = update.arrays[-1]
         if not update.elementwise:
             tasks.append((first.size * update.results + WORTH_THREADS, partial(_whole, update, own)))
         elif first.size <= SMALL:
@@ -65,8 +66,8 @@ def run_updates(updates: list[Update], workers: int | None) -> list[list[Array]]
             tasks.append((first.size * update.results, partial(_whole, update, own)))
         else:
             own += (aligned(first.shape, first.dtype) for _ in range(update.results))
-            run = partial(_block, update.function, [array.reshape(-1) for array in update.arrays], own)
-            tasks += ((BLOCK * update.results, partial(run, block)) for block in bands(first.size, BLOCK))
+            blocks = bands(len(first), BLOCK * len(first) // first.size)
+            tasks += ((BLOCK * update.results, partial(_block, update, own, rows)) for rows in blocks)
     tasks += ((SMALL, partial(_joined, alike)) for alike in small.values())
     tasks.sort(key=itemgetter(0), reverse=True)
     is_small = sum(map(itemgetter(0), tasks)) < WORTH_THREADS

@@ -55,19 +55,33 @@ def _input_gradient(recorder: Recorder, weight: Array, dout: Array, dx: Array) -
     matmul(recorder, left, weight.reshape(parts, rows[0], -1).mT, dx.reshape(len(dx), parts, -1).swapaxes(0, 1))
 
 
-def _param_grads(cache: tuple[Array, Params], dout: Array) -> Params:
-    x, params = cache
+def weight_gradient(x: Array, dout: Array, rows: slice) -> Array:
+    """These rows of x.T @ dout."""
+    x = in_c_order(x[:, rows])
     if x.size * dout.shape[1] <= IN_PLACE:
-        dweight = x.T @ dout
-    else:
-        _weight_gradient(x, in_c_order(dout), dweight := empty(params["weight"].shape, x.dtype))
+        return x.T @ dout
+    _weight_gradient(x, in_c_order(dout), dweight := empty((x.shape[1], dout.shape[1]), x.dtype))
+    return dweight
+
+
+def input_gradient(cache: tuple[Array, Params], dout: Array) -> Array:
+    """dout @ weight.T."""
+    x, params = cache
+    _input_gradient(in_c_order(params["weight"]), in_c_order(dout), dx := empty(x.shape, x.dtype))
+    return dx
+
+
+def with_bias(params: Params, dout: Array, dweight: object) -> Params:
+    """The gradients of all params, given that of the weights."""
     return {"weight": dweight, "bias": np.add.reduce(dout)} if "bias" in params else {"weight": dweight}
 
 
+def _param_grads(cache: tuple[Array, Params], dout: Array) -> Params:
+    return with_bias(cache[1], dout, weight_gradient(cache[0], dout, slice(None)))
+
+
 def _backward(cache: tuple[Array, Params], dout: Array) -> Grads:
-    (x, params), dout = cache, in_c_order(dout)
-    _input_gradient(in_c_order(params["weight"]), dout, dx := np.empty_like(x))
-    return Grads(dx, _param_grads(cache, dout))
+    return Grads(input_gradient(cache, dout), _param_grads(cache, dout))
 
 
 AFFINE = Functions(_forward, _backward, _param_grads, replayable=True)

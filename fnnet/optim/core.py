@@ -7,15 +7,16 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from toolz import concat, unique
+from toolz import concat, unique, valmap
 
 from fnnet.core import Array, InputError, Shape
 from fnnet.core.checks import checked, require
 from fnnet.core.contract import is_statistic
+from fnnet.execution.deferred import fewer
 from fnnet.execution.threads import steady
 from fnnet.execution.update import Update, run_updates
 from fnnet.optim.selectors import Selector, layers, named_layers
-from fnnet.trees import FrozenDict, Tree, freeze, from_leaves, leaves
+from fnnet.trees import FrozenDict, Tree, flat_tree, freeze, from_leaves, leaves
 
 _APART = "give each its own leaves, as in chain(where(layers(...), one), where(other_than(layers(...)), another))"
 
@@ -55,7 +56,7 @@ class Rule(NamedTuple):
         return all(selector(path, shape) for selector in self.selectors)
 
 
-def _updated(rules: list[Rule], step: int, rate_scale: float, count: int, *arrays: Array, out: Any = None) -> list[Array]:
+def _updated(rules: list[Rule], step: int, rate_scale: float, count: int, *arrays: Array, out: Any = None) -> list:
     """One leaf's step: (`count` gradients, param, *slots) -> [param, *slots]. The new param may go into `out`."""
     direction, leaf = reduce(np.add, arrays[:count]), Leaf(arrays[count], step, rate_scale)
     old_slots, new_slots = iter(arrays[count + 1 :]), []
@@ -90,10 +91,11 @@ class Optimizer:
         self, params: Mapping, state: Mapping, grads: Mapping, *more: Mapping, workers: int | None = None
     ) -> tuple[FrozenDict, FrozenDict]:
         """The next params and state. Several trees of gradients are added up. A leaf without one stays as it is."""
-        flat, slots, step = leaves(params), leaves(state), int(state["step"])
+        flat, slots = leaves(params), leaves(state)
+        step, rate_scale = int(slots["step"]), float(slots["rate_scale"])
         gradients = self._prepared(_matching(flat, [leaves(tree) for tree in (grads, *more)]))
         plans = _plans(self, *[(path, param.shape) for path, param in flat.items()])
-        moving, rate_scale = [path for path in plans if path in gradients], float(state["rate_scale"])
+        moving = [path for path in plans if path in gradients]
 
         @cache  # leaves with the same rules share one function
         def function(numbers: tuple[int, ...], count: int) -> Callable[..., list[Array]]:
@@ -110,13 +112,14 @@ class Optimizer:
         for path, (param, *kept) in zip(moving, run_updates(list(map(update, moving)), workers), strict=True):
             flat[path] = param
             slots.update(zip(plans[path].slots, kept, strict=True))
-        return from_leaves(flat), from_leaves(slots | {"step": np.array(step + 1)})
+        return flat_tree(flat), flat_tree(slots | {"step": np.array(step + 1)})
 
     def _prepared(self, gradients: dict[str, list[Array]]) -> dict[str, list[Array]]:
         for rule in self.rules:
             if rule.prepare:
-                sums = {path: reduce(np.add, gs) for path, gs in gradients.items() if rule.acts_on(path, gs[0].shape)}
                 with steady():
+                    own = {path: terms for path, terms in gradients.items() if rule.acts_on(path, terms[0].shape)}
+                    sums = {path: reduce(np.add, map(np.asarray, terms)) for path, terms in own.items()}
                     gradients = gradients | {path: [gradient] for path, gradient in rule.prepare(sums).items()}
         return gradients
 
@@ -168,7 +171,7 @@ def _matching(params: Tree, trees: list[dict[str, Array]]) -> dict[str, list[Arr
             expected = "no such parameter" if param is None else f"its parameter is {param.dtype} {param.shape}"
             raise InputError(f"the gradient of {path} is {term.dtype} {term.shape}, but {expected}")
         gradients.setdefault(path, []).append(term)
-    return gradients
+    return valmap(fewer, gradients)
 
 
 @checked

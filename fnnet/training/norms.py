@@ -29,5 +29,5 @@ def grad_norms(model: Op, grads: Mapping, *more: Mapping) -> FrozenDict:
     {'fc': 5.0}
     """
     # In float64, the squares of vanishing gradients do not round to zero.
-    norms = map_leaves(lambda *terms: np.linalg.norm(sum(terms, np.float64(0))), grads, *more)
+    norms = map_leaves(lambda *terms: np.linalg.norm(sum(map(np.asarray, terms), np.float64(0))), grads, *more)
     return FrozenDict({name: math.hypot(*leaves(own).values()) for name, own in _by_layer(model, norms, "") if own})
