@@ -65,7 +65,8 @@ def _labels(out: Array, targets: Array) -> Array | None:
 
 def _predicted(out: Array, labels: Array) -> Array:
     """The class with the highest output. Outputs with a NaN are a mistake, and get the first class that is wrong."""
-    return np.where(np.isnan(out).any(axis=1), labels == 0, out.argmax(axis=1))
+    highest, is_nan = out.argmax(axis=1), np.isnan(out)
+    return np.where(is_nan.any(axis=1), labels == 0, highest) if is_nan.any() else highest
 
 
 def _threshold(loss: Op, out: Array, targets: Array) -> float:

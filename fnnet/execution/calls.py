@@ -14,8 +14,10 @@ import numpy as np
 
 from fnnet.core.shapes import Shape
 
-WRITE_FIRST = (np.copyto, np.ndarray.fill, np.ndarray.__setitem__)  # all others write to their last operand
+COPIES = (np.copyto, np.ndarray.__setitem__)
+WRITE_FIRST = (*COPIES, np.ndarray.fill)  # all others write to their last operand
 MULTIPLY_ADDS, BYTES = 90e3, 70e3  # in a microsecond
+SHORT_RUN = 32  # values
 SHORTEST = 16  # the innermost axis is cut into multiples of this, which fill whole vectors
 
 
@@ -100,6 +102,18 @@ class Call(NamedTuple):
         moved = sum(math.prod(view.shape) * view.dtype.itemsize for view in self.views) / BYTES
         terms = self.operands[0].shape[-1] if self.function is np.matmul else 0
         return moved + math.prod(self.out.shape) * terms / MULTIPLY_ADDS
+
+    def in_runs(self) -> "Call":
+        """The same call. If it copies short runs, each run becomes one wide value, which NumPy moves faster."""
+        if self.function not in COPIES or len(views := self.views) < 2 or views[0].dtype != views[1].dtype:
+            return self
+        size = self.out.dtype.itemsize
+        for axis in range(-min(len(view.shape) for view in views), 0):
+            run = self.out.shape[axis]
+            if 1 < run <= SHORT_RUN and all((view.shape[axis], view.strides[axis]) == (run, size) for view in views):
+                out, source = (view.part(axis, 0, 1)._replace(dtype=np.dtype(f"V{run * size}")) for view in views)
+                return Call(np.ndarray.__setitem__, (out, ..., source))
+        return self
 
     def axes(self) -> list[int]:
         """The axes of the output that can be cut, counted from its end. The outermost in memory comes first."""

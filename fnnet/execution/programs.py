@@ -111,6 +111,7 @@ def _run(operands: list[Any], calls: list[tuple[Callable[..., Any], itemgetter]]
 
 def _program(phases: list[Phase], arguments: list[View], sizes: list[int]) -> Program:
     """Puts all temporaries into one array, and numbers the operands."""
+    phases = [[list(map(Call.in_runs, lane)) for lane in lanes] for lanes in phases]
     # Lanes do not keep step with each other, so a phase of several lanes counts as one moment.
     moments = list(concat([list(concat(lanes))] if len(lanes) > 1 else partition(1, lanes[0]) for lanes in phases))
     lives: dict[int, range] = {}

@@ -49,7 +49,7 @@ def _weight_gradient(recorder: Recorder, x: Array, dout: Array, dweight: Array) 
 @recorded
 def _input_gradient(recorder: Recorder, weight: Array, dout: Array, dx: Array) -> None:
     rows = [n for n in (32, 16, 8) if len(weight) % n == 0 and n * dout.size <= IN_PLACE]
-    if not (rows and multiplies_in_place() and len(dout) in FEW and weight.size <= CACHED):
+    if not (rows and multiplies_in_place() and len(dout) in FEW):
         return matmul(recorder, dout, weight.T, dx)
     parts, left = len(weight) // rows[0], contiguous(recorder, dout.T).T  # BLAS is quickest with both transposed
     matmul(recorder, left, weight.reshape(parts, rows[0], -1).mT, dx.reshape(len(dx), parts, -1).swapaxes(0, 1))

@@ -7,10 +7,8 @@ image falls into four smaller ones that never meet. They become samples of a bat
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from fnnet.core import Array, Functions, Grads, Pair, Params, Window
-from fnnet.kernels.layout import to_hwnc, to_nchw
+from fnnet.kernels.layout import to_hwnc, to_nchw, zeros
 
 
 def suits(window: Window) -> bool:
@@ -30,7 +28,9 @@ def _split(gaps: Pair, x: Array) -> Array:
     """Maps that do not divide evenly first get more zeros."""
     maps = to_hwnc(x)
     if any(extra := [-size % gap for size, gap in zip(maps.shape[:2], gaps, strict=True)]):
-        maps = np.pad(maps, ((0, extra[0]), (0, extra[1]), (0, 0), (0, 0)))
+        larger = zeros((len(maps) + extra[0], maps.shape[1] + extra[1], *maps.shape[2:]), x.dtype)
+        larger[: len(maps), : maps.shape[1]] = maps
+        maps = larger
     rows, columns = maps.shape[0] // gaps[0], maps.shape[1] // gaps[1]
     return to_nchw(maps.reshape(rows, gaps[0], columns, -1).swapaxes(1, 2).reshape(rows, columns, -1, x.shape[1]))
 
@@ -53,4 +53,4 @@ def _backward(window: Window, inner: Functions, cache: Any, dout: Array) -> Grad
 
 def around(window: Window, inner: Functions) -> Functions:
     """The substitute for a dilated convolution, from that for its `undilated` window."""
-    return Functions(partial(_forward, window, inner), partial(_backward, window, inner))
+    return Functions(partial(_forward, window, inner), partial(_backward, window, inner), replayable=True)

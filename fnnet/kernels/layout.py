@@ -39,6 +39,21 @@ def zeros(shape: Shape, dtype: np.dtype) -> Array:
     return array
 
 
+def stacked(*values: Array) -> Array:
+    """A kernel's `np.stack`."""
+    rows = empty((len(values), *values[0].shape), values[0].dtype)
+    for row, value in enumerate(values):
+        rows[row] = value
+    return rows
+
+
+def repeated(x: Array, times: int, axis: int) -> Array:
+    """Copies of x side by side, along a new axis."""
+    copies = empty((*x.shape[:axis], times, *x.shape[axis:]), x.dtype)
+    copies[...] = x[(*[slice(None)] * axis, None)]
+    return copies
+
+
 def in_order(maps: Array) -> Array:
     """(H, W, N, C) maps, contiguous. From (N, C, H, W) order they go by blocks, which is up to ten times as fast."""
     if maps.flags.c_contiguous:

@@ -15,7 +15,7 @@ import numpy as np
 from fnnet.core import Array, Functions, Grads, Params, Shape
 from fnnet.core.statistics import Moments, measured
 from fnnet.execution.calls import column_dots
-from fnnet.kernels.layout import in_c_order, to_hwnc, to_nchw
+from fnnet.kernels.layout import in_c_order, repeated, stacked, to_hwnc, to_nchw
 from fnnet.kernels.products import column_sums
 from fnnet.kernels.recording import Recorder, empty, recorded
 from fnnet.kernels.sizes import repeats
@@ -48,12 +48,7 @@ def from_rows(rows: Array, shape: Shape) -> Array:
 
 def _per_column(rows: Array, *values: Array) -> Array:
     """A row for each of the `values`, which have a number for each channel."""
-    once = empty((len(values), 1, len(values[0])), rows.dtype)
-    for row, value in enumerate(values):
-        once[row] = value
-    repeated = empty((len(values), rows.shape[1] // once.shape[2], once.shape[2]), rows.dtype)
-    repeated[...] = once
-    return repeated.reshape(len(values), -1)
+    return repeated(stacked(*values), rows.shape[1] // len(values[0]), axis=1).reshape(len(values), -1)
 
 
 def _sum_and_dot(recorder: Recorder, a: Array, b: Array, sums: Array) -> None:

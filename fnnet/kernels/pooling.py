@@ -12,7 +12,7 @@ import numpy as np
 
 from fnnet.core import Array, Functions, Grads, Params, Shape, Window
 from fnnet.execution import calls
-from fnnet.kernels.layout import pad, to_hwnc, to_nchw, unpad, window_places, zeros
+from fnnet.kernels.layout import pad, repeated, to_hwnc, to_nchw, unpad, window_places, zeros
 from fnnet.kernels.recording import Recorder, Recording, empty, replay
 from fnnet.keys import Key
 
@@ -169,9 +169,8 @@ def _global_forward(params: Params, x: Array) -> tuple[Array, Shape]:
 
 
 def _global_backward(shape: Shape, dout: Array) -> Grads:
-    dmaps = empty((*shape[2:], *dout.shape), dout.dtype)
-    dmaps[...] = dout / (shape[2] * shape[3])
-    return Grads(to_nchw(dmaps))
+    pixels = shape[2] * shape[3]
+    return Grads(to_nchw(repeated(dout / pixels, pixels, axis=0).reshape(*shape[2:], *dout.shape)))
 
 
 GLOBAL_AVERAGE = Functions(_global_forward, _global_backward, replayable=True)

@@ -9,11 +9,9 @@ put between the input's pixels, and each direction is a single call of the same 
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fnnet.core import Array, Functions, Grads, Pair, Params, Shape, Window
 from fnnet.kernels import convolution
-from fnnet.kernels.layout import to_hwnc, to_nchw
+from fnnet.kernels.layout import in_c_order, repeated, to_hwnc, to_nchw, zeros
 
 
 class _Phases(NamedTuple):
@@ -41,7 +39,7 @@ def _along_axis(kernel: int, stride: int, padding: int, extra: int) -> tuple[int
 def _to_phases(phases: _Phases, weight: Array) -> Array:
     """(C, O, kh, kw) -> (stride * stride * O, C, taps, taps), with the taps in reverse."""
     (rows, columns), (down, across) = phases.taps, phases.stride
-    whole = np.zeros((*weight.shape[:2], rows * down, columns * across), weight.dtype)
+    whole = zeros((*weight.shape[:2], rows * down, columns * across), weight.dtype)
     whole[:, :, : phases.kernel[0], : phases.kernel[1]] = weight
     split = whole.reshape(*weight.shape[:2], rows, down, columns, across)[:, :, ::-1, :, ::-1]
     return split.transpose(3, 5, 1, 0, 2, 4).reshape(-1, len(weight), rows, columns)
@@ -53,7 +51,7 @@ def _from_phases(phases: _Phases, grads: Params) -> Params:
     split = grads["weight"].reshape(down, across, -1, *grads["weight"].shape[1:])[..., ::-1, ::-1]
     whole = split.transpose(3, 2, 4, 0, 5, 1).reshape(split.shape[3], -1, rows * down, columns * across)
     dbias = {"bias": grads["bias"].reshape(down * across, -1).sum(axis=0)} if "bias" in grads else {}
-    return {"weight": whole[:, :, : phases.kernel[0], : phases.kernel[1]], **dbias}
+    return {"weight": in_c_order(whole[:, :, : phases.kernel[0], : phases.kernel[1]]), **dbias}
 
 
 def _inside(phases: _Phases) -> tuple[slice, ...]:
@@ -62,7 +60,7 @@ def _inside(phases: _Phases) -> tuple[slice, ...]:
 
 def _forward(phases: _Phases, params: Params, x: Array) -> tuple[Array, _Cache]:
     down, across = phases.stride
-    bias = {"bias": np.tile(params["bias"], down * across)} if "bias" in params else {}
+    bias = {"bias": repeated(params["bias"], down * across, axis=0).reshape(-1)} if "bias" in params else {}
     out, inner = phases.convolve.forward({"weight": _to_phases(phases, params["weight"]), **bias}, x)
     height, width = out.shape[2:]
     cells = to_hwnc(out).reshape(height, width, len(x), down, across, -1)
@@ -75,7 +73,7 @@ def _by_phase(phases: _Phases, cells: Shape, dout: Array) -> Array:
     height, width, batch, down, across, channels = cells
     dmaps = dout.transpose(2, 3, 0, 1)
     if phases.margins != ((0, 0), (0, 0)):
-        dmaps = np.zeros((height * down, width * across, batch, channels), dout.dtype)
+        dmaps = zeros((height * down, width * across, batch, channels), dout.dtype)
         dmaps[_inside(phases)] = dout.transpose(2, 3, 0, 1)
     dcells = dmaps.reshape(height, down, width, across, batch, channels).transpose(0, 2, 4, 1, 3, 5)
     return to_nchw(dcells.reshape(height, width, batch, -1))
@@ -96,4 +94,4 @@ def functions(window: Window, extra: Pair) -> Functions:
     taps, padding, margins = zip(*map(_along_axis, window.kernel, window.stride, window.padding, extra), strict=True)
     convolve = convolution.functions(Window(taps, padding=padding), 1, "auto")
     phases = _Phases(window.kernel, window.stride, taps, margins, convolve)
-    return Functions(partial(_forward, phases), partial(_backward, phases), partial(_param_grads, phases))
+    return Functions(partial(_forward, phases), partial(_backward, phases), partial(_param_grads, phases), True)
