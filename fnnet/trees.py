@@ -1,7 +1,6 @@
 """Immutable trees: nested mappings with read-only arrays at the leaves."""
 
 from collections.abc import Callable, ItemsView, Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,22 +36,22 @@ class FrozenDict(Mapping[str, Any]):
     )
     """
 
+    __slots__ = ("_flat", "_nested")  # the leaves by their paths, or the items by their names, or both
+
     def __init__(self, items: Tree | None = None, /, **named: Any) -> None:
-        self._items = own = dict(items.items(), **named) if items is not None else named
+        self._flat: dict[str, Any] = {}
+        self._nested = own = dict(items.items(), **named) if items is not None else named
         for name, value in own.items():
             if isinstance(value, np.ndarray):
                 own[name] = read_only(value)
             elif type(value) is not FrozenDict and isinstance(value, BRANCHES):
                 own[name] = FrozenDict(value)
 
-    # A tree is held nested, or flat, or both. Each form is made when it is first needed.
-    @cached_property
+    @property
     def _items(self) -> dict[str, Any]:
-        return from_leaves(self._flat)._items
-
-    @cached_property
-    def _flat(self) -> dict[str, Any]:
-        return _leaves(self, "")
+        if self._flat and not self._nested:
+            self._nested = from_leaves(self._flat)._nested
+        return self._nested
 
     def items(self) -> ItemsView[str, Any]:
         return self._items.items()
@@ -110,7 +109,10 @@ def leaves(tree: Mapping) -> dict[str, Any]:
     >>> leaves({"fc": {"weight": 1, "bias": 2}})
     {'fc.weight': 1, 'fc.bias': 2}
     """
-    return dict(tree._flat) if type(tree) is FrozenDict else _leaves(tree, "")
+    if type(tree) is not FrozenDict:
+        return _leaves(tree, "")
+    tree._flat = tree._flat or _leaves(tree, "")
+    return dict(tree._flat)
 
 
 def _leaves(tree: Tree, prefix: str) -> dict[str, Any]:
@@ -138,7 +140,7 @@ def from_leaves(paths: Mapping) -> FrozenDict:
 
 def flat_tree(paths: Tree) -> FrozenDict:
     """`from_leaves` for paths that `leaves` gave, in their order. The branches are made only if someone asks."""
-    tree = FrozenDict.__new__(FrozenDict)
+    tree = FrozenDict()
     tree._flat = valmap(read_only, paths)
     return tree
 

@@ -157,7 +157,7 @@ def with_children(op: Op, children: Tree) -> Op:
 def plain(model: Op) -> Op:
     """The same model, with the same params, running on each op's definition instead of its fast kernel."""
     if model.route:
-        return with_children(model, valmap(plain, model.children))
+        return with_children(model.but(route=model.route._replace(fixed=False)), valmap(plain, model.children))
     return model.but(functions=model.definition)
 
 

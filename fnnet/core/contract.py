@@ -139,7 +139,7 @@ def _param_gradients(op: Any, params: Params, grads: Any, prefix: str = "") -> F
     for name, param in (params if grads.keys() <= params.keys() else dict.fromkeys(grads) | dict(params)).items():
         gradient = grads.get(name)
         if isinstance(param, ARRAYS) and isinstance(gradient, ARRAYS) and _array_type(gradient) == _array_type(param):
-            found[name] = np.asarray(gradient, order="C")
+            found[name] = np.asanyarray(gradient, order="C")
         elif isinstance(param, BRANCHES):
             if inner := _param_gradients(op, param, grads.get(name, EMPTY), f"{prefix}{name}."):
                 found[name] = inner

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from fnnet.core.checks import checked
 from fnnet.core.combinator import layers_for
-from fnnet.core.contract import run
 from fnnet.core.errors import LayerError
 from fnnet.core.op import Op, Params
 
@@ -47,24 +46,6 @@ def walk(op: Op, params: Mapping, visit: Callable, x: Any) -> Any:
 def run_layer(layer: Layer, x: Any) -> Any:
     """A layer's output at inference, without its cache."""
     return layer.op.forward(layer.params, x)[0]
-
-
-def infer(model: Op, params: Params, x: Any) -> Any:
-    """The model's output at inference. Unlike `forward`, this lets go of each layer's values as soon as it can."""
-    if not (route := model.route):
-        return run(model, params, x)[0]
-
-    def enter(name: str, child: Op, x: Any) -> Any:
-        try:
-            own = route.params_of(name, params)
-            return infer(child, own, x) if child.route else run(child, own, x)[0]
-        except LayerError as error:
-            raise route.blamed(error, name, child) from None
-
-    try:
-        return route.forward(layers_for(model.children, enter), x)
-    except LayerError as error:
-        raise error.of(model.kind) from None
 
 
 def trace(model: Op, params: Params, x: Any) -> list[tuple[Layer, Any]]:

@@ -103,6 +103,11 @@ class Call(NamedTuple):
         terms = self.operands[0].shape[-1] if self.function is np.matmul else 0
         return moved + math.prod(self.out.shape) * terms / MULTIPLY_ADDS
 
+    def with_views(self, function: Callable[[View], View]) -> "Call":
+        """The same call, with `function` applied to each of its views."""
+        operands = [function(operand) if type(operand) is View else operand for operand in self.operands]
+        return Call(self.function, tuple(operands), self.parts)
+
     def in_runs(self) -> "Call":
         """The same call. If it copies short runs, each run becomes one wide value, which NumPy moves faster."""
         if self.function not in COPIES or len(views := self.views) < 2 or views[0].dtype != views[1].dtype:

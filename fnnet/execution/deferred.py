@@ -41,7 +41,10 @@ class Product(NamedTuple):
         return self.rows(slice(0, self.shape[0]))
 
 
-def fewer(terms: list[Any]) -> list[Any]:
+Terms = list[Any]  # arrays or products, whose sum is a gradient
+
+
+def fewer(terms: Terms) -> Terms:
     """Terms with the same sum. Products join into one, whose factors hold all their samples."""
     if type(terms[0]) is not Product or len(terms) == 1:
         return terms
@@ -53,10 +56,10 @@ def fewer(terms: list[Any]) -> list[Any]:
 class _Deferring(Op):
     """An affine layer whose weight gradient may be a `Product`."""
 
-    def backward(self, cache: Cache, dout: Array) -> Grads:  # type: ignore[override]
+    def backward(self, cache: Cache, dout: Array) -> Grads:
         return Grads(dense.input_gradient(cache.saved, dout), self.param_grads(cache, dout))
 
-    def param_grads(self, cache: Cache, dout: Array) -> Params:  # type: ignore[override]
+    def param_grads(self, cache: Cache, dout: Array) -> Params:
         x, params = cache.saved
         if params["weight"].size < FEWEST or min(params["weight"].shape) < NARROWEST:
             return super().param_grads(cache, dout)

@@ -51,7 +51,11 @@ class Program(NamedTuple):
 class _Workspace(threading.local):
     """A thread's memory for temporaries, which grows as needed, and each recording's views of it."""
 
-    def __init__(self, size: int = 0) -> None:
+    def __init__(self) -> None:
+        self.renew(0)
+
+    def renew(self, size: int) -> None:
+        """Takes other memory, of this size."""
         self.memory = aligned((size,), BYTE)
         self.bound: WeakKeyDictionary[Recording, dict[int, list[Any]]] = WeakKeyDictionary()
 
@@ -61,10 +65,10 @@ class _Workspace(threading.local):
             return self.bound[recording][threads]
         program = recording.program(threads)
         if len(self.memory) < program.scratch <= KEPT:
-            self.__init__(min(KEPT, program.scratch * 5 // 4))  # type: ignore[misc]
+            self.renew(min(KEPT, program.scratch * 5 // 4))
         memory = self.memory if program.scratch <= KEPT else aligned((program.scratch,), BYTE)
-        operands = [np.ndarray(shape, dtype, memory, at, strides) for _, shape, at, strides, dtype in program.temporaries]
-        operands += program.constants
+        views = [np.ndarray(shape, dtype, memory, at, strides) for _, shape, at, strides, dtype in program.temporaries]
+        operands = [*views, *program.constants]
         if memory is self.memory:
             self.bound.setdefault(recording, {})[threads] = operands
         return operands
@@ -100,7 +104,7 @@ def run(recording: Recording, *arguments: Any) -> None:
         try:
             run_phases(partial(_run, operands), phases)
         except BaseException:  # after an interrupt, other threads may still be writing to the workspace
-            _workspace.__init__()  # type: ignore[misc]
+            _workspace.renew(0)
             raise
 
 

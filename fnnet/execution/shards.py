@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from toolz import concat, mapcat, partition_all
 
-from fnnet.core import Op, Params, walk
+from fnnet.core import Op, Params
 from fnnet.core.contract import Cache, is_statistic
 from fnnet.core.shapes import Shape, arrays, map_arrays, rows_of
 from fnnet.core.statistics import Measurement, measurements
+from fnnet.core.walk import run_layer, walk
 from fnnet.execution.deferred import deferring
 from fnnet.execution.replays import replayed
 from fnnet.execution.threads import parallel_map
@@ -56,9 +57,13 @@ def _joined(*parts: np.ndarray) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
+def _infer(model: Op, params: Params, x: Any, key: None) -> Any:
+    return walk(model, params, run_layer, x)
+
+
 def infer(model: Op, params: Params, x: Any) -> Any:
-    """The model's output for one shard, at inference."""
-    return replayed(walk.infer, (model,), params, x)
+    """The model's output for one shard, at inference. Unlike `forward`, this keeps no caches."""
+    return replayed(_infer, (model,), params, (x,), None)
 
 
 def map_shards(function: Callable[[Any], Any], x: Any, workers: int | None) -> Any:
@@ -88,7 +93,7 @@ def backpropagate_in_shards(
 ) -> Pass:
     """`backpropagate` on threads. A mean over samples is a weighted mean over shards, so these are independent."""
     shape = arrays(batch)[0].shape
-    slices = for_training(shape, shards)
+    slices, ops = for_training(shape, shards), (deferring(model), loss)
     if not loss.is_mean:
         value, grads, out, caches = backpropagate(_Together(model, slices, workers), loss, params, batch, key)
         return Pass(float(value), grads, out, list(mapcat(measurements, caches)))
@@ -96,7 +101,7 @@ def backpropagate_in_shards(
     def run(index: int) -> tuple:
         rows = slices[index]
         share = (rows.stop - rows.start) / shape[0]
-        value, *rest = replayed(_shard, (deferring(model), loss), params, rows_of(batch, rows), share, key=key.derive(index))
+        value, *rest = replayed(_shard, ops, params, (rows_of(batch, rows), share), key.derive(index))
         return share * float(value), *rest
 
     values, trees, outs, seen = zip(*parallel_map(run, range(len(slices)), workers), strict=True)

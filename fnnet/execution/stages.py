@@ -14,8 +14,10 @@ from toolz import concat, unique
 
 from fnnet.execution import programs
 from fnnet.execution.calls import Call, View
+from fnnet.execution.nests import is_floats, layout, map_parts, memory_of, parts_of
 from fnnet.execution.programs import BYTE, Recording
-from fnnet.execution.tape import Held, Outside, Unrepeatable, layout, map_parts, memory_of, parts_of
+from fnnet.execution.tape import Held, Outside
+from fnnet.execution.watched import Unrepeatable
 from fnnet.keys import Key
 from fnnet.trees import EMPTY, flat_tree, leaves
 
@@ -70,7 +72,7 @@ def _in_place(events: list[Event], sizes: list[Any]) -> list[Event]:
     return [
         event._replace(arguments=map_parts(moved, event.arguments))
         if isinstance(event, Outside)
-        else [call._replace(operands=tuple(map(moved, call.operands))) for call in event]
+        else [call.with_views(moved) for call in event]
         for event in events
     ]
 
@@ -93,7 +95,7 @@ def _joined(events: list[Event], sizes: list[Any]) -> list[Event]:
 
 def _view(home: int, shape: Any, offset: int, strides: Any, dtype: Any, homes: Homes) -> Any:
     array = np.ndarray(shape, dtype, homes[home], offset, strides)
-    array.setflags(False)
+    array.setflags(write=False)
     return array
 
 
@@ -116,7 +118,7 @@ def _builder(value: Any, root: Key | None) -> Callable[[Homes], Any]:
 
 def _house(homes: Homes, numbers: range, parts: list[Any]) -> None:
     for home, part in zip(numbers, parts, strict=True):
-        homes[home] = memory_of(part) if type(part) is np.ndarray and part.dtype.kind == "f" else part
+        homes[home] = memory_of(part) if is_floats(part) else part
 
 
 def _call_outside(outside: Outside, arguments: Callable[[Homes], Any], homes: Homes) -> None:
@@ -136,10 +138,7 @@ def _recording(calls: list[Call], arguments: list[int], sizes: list[Any]) -> Rec
     """The homes are numbered anew, with the arguments first."""
     number = {home: index for index, home in enumerate(unique([*arguments, *_homes_of(calls)]))}
 
-    def renumbered(operand: Any) -> Any:
-        return View(number[operand.home], *operand[1:]) if type(operand) is View else operand
-
-    calls = [Call(call.function, tuple(map(renumbered, call.operands)), call.parts) for call in calls]
+    calls = [call.with_views(lambda view: View(number[view.home], *view[1:])) for call in calls]
     return Recording(calls, [View(home, (), 0, (), BYTE) for home in range(len(arguments))], [sizes[h] for h in number])
 
 

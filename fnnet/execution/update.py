@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from operator import call, itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Update(NamedTuple):
     """`function(*arrays)` gives `results` arrays of the same shape. If it is elementwise, any values may be grouped."""
 
     function: Callable[..., list[Array]]
-    arrays: list[Array]
+    arrays: list[Any]  # a gradient among them may be a `Product`
     results: int
     elementwise: bool
 

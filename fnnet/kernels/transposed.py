@@ -94,4 +94,5 @@ def functions(window: Window, extra: Pair) -> Functions:
     taps, padding, margins = zip(*map(_along_axis, window.kernel, window.stride, window.padding, extra), strict=True)
     convolve = convolution.functions(Window(taps, padding=padding), 1, "auto")
     phases = _Phases(window.kernel, window.stride, taps, margins, convolve)
-    return Functions(partial(_forward, phases), partial(_backward, phases), partial(_param_grads, phases), True)
+    forward, backward, param_grads = (partial(function, phases) for function in (_forward, _backward, _param_grads))
+    return Functions(forward, backward, param_grads, replayable=True)

@@ -12,7 +12,7 @@ from toolz import concat, unique, valmap
 from fnnet.core import Array, InputError, Shape
 from fnnet.core.checks import checked, require
 from fnnet.core.contract import is_statistic
-from fnnet.execution.deferred import fewer
+from fnnet.execution.deferred import Terms, fewer
 from fnnet.execution.threads import steady
 from fnnet.execution.update import Update, run_updates
 from fnnet.optim.selectors import Selector, layers, named_layers
@@ -114,7 +114,7 @@ class Optimizer:
             slots.update(zip(plans[path].slots, kept, strict=True))
         return flat_tree(flat), flat_tree(slots | {"step": np.array(step + 1)})
 
-    def _prepared(self, gradients: dict[str, list[Array]]) -> dict[str, list[Array]]:
+    def _prepared(self, gradients: dict[str, Terms]) -> dict[str, Terms]:
         for rule in self.rules:
             if rule.prepare:
                 with steady():
@@ -162,9 +162,9 @@ def _moving(rules: tuple[Rule, ...], acting: dict[str, set[int]]) -> Iterator[st
             yield path
 
 
-def _matching(params: Tree, trees: list[dict[str, Array]]) -> dict[str, list[Array]]:
+def _matching(params: Tree, trees: list[Tree]) -> dict[str, Terms]:
     """Each parameter's gradients, which must be like it."""
-    gradients: dict[str, list[Array]] = {}
+    gradients: dict[str, Terms] = {}
     for path, term in concat(tree.items() for tree in trees):
         param = params.get(path)
         if param is None or param.shape != term.shape or param.dtype != term.dtype:

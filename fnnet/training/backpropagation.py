@@ -9,7 +9,7 @@ from fnnet.data import as_batch
 from fnnet.keys import Key
 
 
-def backpropagate(model: Any, loss: Any, params: Params, batch: Any, key: Key | None, share: float = 1.0) -> tuple:
+def backpropagate(model: Any, loss: Any, params: Params, batch: Any, key: Key | None, share: Any = 1.0) -> tuple:
     """The loss, the gradients of `share` times the loss, the model's output, and its cache."""
     x, targets = batch
     out, cache = model.forward(params, x, key=key)

@@ -30,7 +30,8 @@ ALSO = {
     "blas.py": {"os", "threading", "threadpoolctl"},
     "threads.py": {"os", "queue", "threading"},
     "programs.py": {"ctypes", "threading", "weakref"},
-    "tape.py": {"threading", "weakref"},
+    "tape.py": {"weakref"},
+    "watched.py": {"threading"},
     "recording.py": {"weakref"},
     "display.py": {"html", "textwrap"},
 }
