@@ -7,6 +7,8 @@ import zipfile
 import numpy as np
 from PIL import Image
 
+from pipelines.data import formats
+
 IMAGES = np.random.default_rng(0).integers(256, size=(30, 6, 6), dtype=np.uint8)
 LABELS = np.arange(30) % 3
 TRAIN, TEST = range(24), range(24, 30)
@@ -43,6 +45,11 @@ def pictures(pattern, rows=range(30), images=IMAGES, format="png"):
 
 def table(rows, separator=","):
     return "".join(separator.join(map(str, row)) + "\n" for row in rows).encode()
+
+
+def only_part(path, **choices):
+    (part,) = formats.read(path, **choices).parts.values()
+    return part
 
 
 def has_own_test_part(data):
