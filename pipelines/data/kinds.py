@@ -7,7 +7,8 @@ from fnnet import InputError
 from pipelines.data.sources import ARCHIVE, Entry
 
 IDX_NAME = re.compile(r"[-._](idx\d?|ubyte)([-._]\w+)?( ?\(\d+\))?(\.gz)?$", re.IGNORECASE)
-NUMBER = re.compile(r'"?[-+]?[\d.]+(e[-+]?\d+)?"?', re.IGNORECASE)
+# The first quote is escaped so that typeguard does not parse the pattern as a Python string and warn.
+NUMBER = re.compile(r'\"?[-+]?[\d.]+(e[-+]?\d+)?"?', re.IGNORECASE)
 CIFAR_PIXELS = 3 * 32 * 32
 READ_BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".npz": "npz", ".npy": "npz", ".mat": "mat", ".parquet": "parquet"}
 TEXTS = {".csv", ".tsv", ".txt", ".dat", ".data", ".tra", ".tes", ".train", ".test", ".jsonl"}
