@@ -5,7 +5,6 @@ Whatever comes out is made read-only, and params and their gradients are put in 
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from fnnet.trees import BRANCHES, EMPTY, FrozenDict, Tree, from_leaves, leaves, 
 
 Params = Tree
 ARRAYS = (np.ndarray, np.generic)
-_array_type = attrgetter("dtype", "shape")
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
@@ -47,7 +45,7 @@ def is_statistic(path: str) -> bool:
 def _type_of(x: Any) -> Any:
     """An array's (dtype, shape), and a list of those for a tuple."""
     if isinstance(x, ARRAYS):
-        return _array_type(x)
+        return x.dtype, x.shape
     return list(map(_type_of, x)) if isinstance(x, tuple) else type(x).__name__
 
 
@@ -76,22 +74,17 @@ def _expect_batch(op: Any, x: Any) -> np.ndarray:
 def _output(out: Any, x: np.ndarray) -> Any:
     """Each array of an output has the input's dtype, and a row for each sample."""
     if isinstance(out, np.ndarray) and out.dtype == x.dtype and out.ndim and len(out) == len(x):
-        out = out.view()
-        out.setflags(False)
-        return out
+        return read_only(out)
     if isinstance(out, tuple) and out:
         return tuple(_output(part, x) for part in out)
     expected = f"{x.dtype} like its input, with a row for each of its {len(x)} samples"
     raise ContractError(f"the out that forward returns must be {expected}, but it is {_shown(_type_of(out))}")
 
 
-def run(op: Any, params: Params, x: Any, key: Key | None = None) -> tuple[Any, Any]:
+def _run(op: Any, params: Params, x: Any, key: Key | None = None) -> tuple[Any, Any]:
     """The output, and what the op's own `forward` saved."""
     try:
-        if type(x) is np.ndarray and x.dtype in FLOATS and x.size and x.ndim:
-            first = x
-        else:  # a combinator leaves this to its children, which have names to report
-            first = arrays(x)[0] if op.route else _expect_batch(op, x)
+        first = arrays(x)[0] if op.route else _expect_batch(op, x)  # a combinator's children have names to report
         if op.expects:
             op.expects(params, x)
         result = op.functions.forward(params, x, key=key) if op.takes_key else op.functions.forward(params, x)
@@ -109,9 +102,7 @@ def forward(op: Any, params: Params, x: Any, *, key: Key | None = None) -> tuple
     if key is not None and not isinstance(key, Key):
         raise LayerError(f"expected a key such as fnnet.key(0), got {key!r}", op.kind)
     key, learned = (None, EMPTY) if op.is_frozen else (key, params)
-    out, saved = run(op, params, x, key)
-    if type(x) is type(out) is np.ndarray:
-        return out, Cache(saved, op, learned, _array_type(x), _array_type(out))
+    out, saved = _run(op, params, x, key)
     if isinstance(out, np.generic):  # a loss, which has a gradient by its prediction alone
         return out, Cache(saved, op, learned, _type_of(x[0]), None)
     return out, Cache(saved, op, learned, _type_of(x), _type_of(out))
@@ -120,7 +111,7 @@ def forward(op: Any, params: Params, x: Any, *, key: Key | None = None) -> tuple
 def _expect_dout(op: Any, cache: Cache, dout: Any) -> Any:
     if type(cache) is not Cache:
         raise LayerError(f"expected the cache that its forward returned, got {type(cache).__name__}", op.kind)
-    if (_array_type(dout) if type(dout) is np.ndarray else _type_of(dout)) == cache.out_type:
+    if _type_of(dout) == cache.out_type:
         return dout
     if cache.out_type is None and np.ndim(dout) == 0:
         return float(dout)
@@ -138,7 +129,7 @@ def _param_gradients(op: Any, params: Params, grads: Any, prefix: str = "") -> F
     found: dict[str, Any] = {}
     for name, param in (params if grads.keys() <= params.keys() else dict.fromkeys(grads) | dict(params)).items():
         gradient = grads.get(name)
-        if isinstance(param, ARRAYS) and isinstance(gradient, ARRAYS) and _array_type(gradient) == _array_type(param):
+        if isinstance(param, ARRAYS) and _type_of(gradient) == _type_of(param):
             found[name] = np.asanyarray(gradient, order="C")
         elif isinstance(param, BRANCHES):
             if inner := _param_gradients(op, param, grads.get(name, EMPTY), f"{prefix}{name}."):
@@ -157,7 +148,7 @@ def backward(op: Any, cache: Cache, dout: Any) -> Grads:
     if not isinstance(grads, tuple) or len(grads) != 2:
         raise ContractError(f"backward must return Grads(dx, dparams), but it gave {_shown(_type_of(grads))}", op.kind)
     dx, dparams = grads
-    if (_array_type(dx) if type(dx) is np.ndarray else _type_of(dx)) != cache.x_type:
+    if _type_of(dx) != cache.x_type:
         problem = f"backward's is {_shown(_type_of(dx))}, and x is {_shown(cache.x_type)}"
         raise ContractError(f"the gradient of the input x is wrong: {problem}", op.kind)
     dparams = EMPTY if dparams is cache.params is EMPTY else _param_gradients(op, cache.params, dparams)

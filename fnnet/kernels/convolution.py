@@ -13,10 +13,10 @@ import numpy as np
 
 from fnnet.core import Array, Functions, Grads, Params, Shape, Window
 from fnnet.core.checks import require
-from fnnet.kernels import depthwise, dilated, direct, few_windows, winograd, winograd_plan
+from fnnet.kernels import depthwise, dilated, direct, few_windows, patches, winograd, winograd_plan
 from fnnet.kernels.groups import bundle_size, bundled, unbundled
-from fnnet.kernels.layout import in_c_order, to_hwnc, to_nchw
-from fnnet.kernels.recording import Recording, empty, replay
+from fnnet.kernels.layout import in_c_order, in_order, to_hwnc, to_nchw
+from fnnet.kernels.recording import Recording, results
 from fnnet.kernels.sizes import Sizes
 
 Algorithm = Literal["auto", "direct", "winograd"]
@@ -64,7 +64,8 @@ class Cache:
 
 
 def _arranged(algorithm: str, sizes: Sizes, params: Params, maps: Array) -> Cache:
-    return Cache(algorithm, sizes, params, KERNELS[algorithm].arranged(sizes, maps), bundled(sizes, params["weight"]))
+    maps = patches.arranged(sizes, maps) if algorithm == "direct" else in_order(maps)
+    return Cache(algorithm, sizes, params, maps, bundled(sizes, params["weight"]))
 
 
 def _forward(window: Window, groups: int, algorithm: Algorithm, params: Params, x: Array) -> tuple[Array, Cache]:
@@ -72,9 +73,8 @@ def _forward(window: Window, groups: int, algorithm: Algorithm, params: Params, 
     chosen, sizes, small = plan(window, groups, algorithm, len(weight), bias is not None, x.shape, x.dtype)
     bias = None if bias is None else in_c_order(bias)
     if small:
-        out = empty(sizes.out_shape, x.dtype)
-        replay(small, in_c_order(maps), bundled(sizes, weight), bias, out)
-        return out.transpose(2, 3, 0, 1), Cache(chosen, sizes, params, maps, None)
+        (out,) = results(small, in_c_order(maps), bundled(sizes, weight), bias)
+        return to_nchw(out), Cache(chosen, sizes, params, maps, None)
     cache = _arranged(chosen, sizes, params, maps)
     out, cache.maps = KERNELS[chosen].forward(sizes, cache.filters, bias, cache.maps)
     return to_nchw(out), cache

@@ -12,13 +12,7 @@ from fnnet.kernels.recording import Recorder, empty, recorded
 
 FEW = range(8, 65)  # samples
 CACHED = 1 << 19  # larger weights are read from memory, where the copy costs nothing
-
 COLUMNS = 4 * LANES  # the width at which the in-place products are fastest
-
-
-@recorded
-def _product(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
-    _by_tiles(recorder, a, b, out)
 
 
 def _by_tiles(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
@@ -28,6 +22,9 @@ def _by_tiles(recorder: Recorder, a: Array, b: Array, out: Array) -> None:
     columns = Stack(slice(None), b.shape[1] // COLUMNS)
     for rows in stacks_for(len(a), len(b) * COLUMNS, 4, thin=8):
         matmul(recorder, rows.of_rows(a), columns.of_rows(b.T).mT[:, None], rows.of_rows(columns.of_rows(out.T).mT))
+
+
+_product = recorded(_by_tiles)
 
 
 def _forward(params: Params, x: Array) -> tuple[Array, tuple[Array, Params]]:

@@ -12,9 +12,8 @@ import numpy as np
 
 from fnnet.core import Array, Pair, Shape
 from fnnet.execution.calls import sum_over_pairs
-from fnnet.kernels.layout import in_order
 from fnnet.kernels.products import column_sums
-from fnnet.kernels.recording import Recorder, Recording, empty, replay
+from fnnet.kernels.recording import Recorder, Recording, results
 from fnnet.kernels.sizes import Sizes, bands
 
 MOST_TAPS = 9  # for each input pixel. With more, Winograd's kernel is faster
@@ -120,23 +119,11 @@ def _input_gradient(recorder: Recorder, sizes: Sizes, taps: Array, dout: Array, 
                 recorder.call(sum_over_pairs, _windows(padded, own.shape, pixels.shape, (1, 1), corner), own, pixels)
 
 
-def arranged(sizes: Sizes, x: Array) -> Array:
-    """(H, W, N, C) maps with any strides -> contiguous ones."""
-    return in_order(x)
-
-
 def forward(sizes: Sizes, filters: Array, bias: Array | None, x: Array) -> tuple[Array, Array]:
-    """Filters, and maps as `arranged`, -> (H', W', N, C), and the maps for backward."""
-    replay(_forward(sizes, x.dtype), x, filters, bias, out := empty(sizes.out_shape, x.dtype))
-    return out, x
+    """(H, W, N, C) maps -> (H', W', N, C), and the maps for backward."""
+    return results(_forward(sizes, x.dtype), x, filters, bias)[0], x
 
 
-def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> tuple[Array, Array, Array]:
+def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> list[Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
-    dx, dfilters, dbias = (
-        empty(sizes.shape, x.dtype),
-        empty(sizes.filters_shape, x.dtype),
-        empty((sizes.channels,), x.dtype),
-    )
-    replay(_backward(sizes, x.dtype, needs_dx), x, filters, dout, dx, dfilters, dbias)
-    return dx, dfilters, dbias
+    return results(_backward(sizes, x.dtype, needs_dx), x, filters, dout)

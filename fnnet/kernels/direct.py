@@ -10,7 +10,7 @@ import numpy as np
 
 from fnnet.core import Array
 from fnnet.kernels.layout import padded_shape, unpad
-from fnnet.kernels.patches import arranged, arranged_shape, copied, padded, patches, windows
+from fnnet.kernels.patches import arranged_shape, copied, padded, patches, windows
 from fnnet.kernels.products import (
     by_group,
     column_sums,
@@ -21,10 +21,8 @@ from fnnet.kernels.products import (
     outputs_by_group,
     sum_of_products,
 )
-from fnnet.kernels.recording import Recorder, Recording, empty, replay
+from fnnet.kernels.recording import Recorder, Recording, results
 from fnnet.kernels.sizes import Sizes, bands
-
-__all__ = ["arranged", "backward", "cost", "forward"]
 
 CACHED = 1 << 20  # values in a band's patch matrix, unless the filters are larger
 SHORT = 256  # with no more outputs for each channel than this, the bias is added as it is
@@ -135,17 +133,13 @@ def _add_to_windows(recorder: Recorder, sizes: Sizes, taps: Array, dout: Array, 
 
 
 def forward(sizes: Sizes, filters: Array, bias: Array | None, x: Array) -> tuple[Array, Array]:
-    """Filters, and maps as `arranged`, -> (H', W', N, O), and the maps for backward."""
-    out = empty(sizes.out_shape, x.dtype)
-    replay(_forward(sizes, x.dtype), x, filters, bias, out)
-    return out, x
+    """Maps as `patches.arranged` gives them -> (H', W', N, O), and the maps for backward."""
+    return results(_forward(sizes, x.dtype), x, filters, bias)[0], x
 
 
-def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> tuple[Array, Array, Array]:
+def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> list[Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
-    dpadded = empty(padded_shape(sizes.window, sizes.shape), x.dtype)
-    dfilters, dbias = empty(sizes.filters_shape, x.dtype), empty((sizes.channels,), x.dtype)
-    replay(_backward(sizes, x.dtype, needs_dx), x, filters, dout, dpadded, dfilters, dbias)
+    dpadded, dfilters, dbias = results(_backward(sizes, x.dtype, needs_dx), x, filters, dout)
     if _dx_by_planes(sizes):
         dpadded = dpadded.reshape(sizes.depth, *dpadded.shape[:3]).transpose(1, 2, 3, 0)
-    return unpad(sizes.window, dpadded), dfilters, dbias
+    return [unpad(sizes.window, dpadded), dfilters, dbias]

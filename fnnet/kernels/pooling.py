@@ -6,17 +6,16 @@ runs of memory, so a window of k pixels costs k - 1 fast passes and no gathering
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fnnet.core import Array, Functions, Grads, Params, Shape, Window
 from fnnet.execution import calls
 from fnnet.kernels.layout import pad, repeated, to_hwnc, to_nchw, unpad, window_places, zeros
-from fnnet.kernels.recording import Recorder, Recording, empty, replay
+from fnnet.kernels.recording import Recorder, Recording, results
 from fnnet.keys import Key
 
-MASK = np.dtype(bool)
 SMALL = 1 << 14  # in maps of up to this many values the runs are short, and one `take` gathers the taps sooner
 
 
@@ -42,9 +41,8 @@ def _shapes(window: Window, shape: Shape) -> tuple[Shape, Shape]:
 
 
 @lru_cache(maxsize=256)
-def _pooling(function: Callable, window: Window, shape: Shape, dtype: np.dtype) -> tuple[Recording, Shape]:
-    out_shape = _shapes(window, shape)[1]
-    recorder = Recorder(dtype, shape, out_shape)
+def _pooling(function: Callable, window: Window, shape: Shape, dtype: np.dtype) -> Recording:
+    recorder = Recorder(dtype, shape, _shapes(window, shape)[1])
     padded, out = recorder.arguments
     if function is calls.maximum and padded.size <= SMALL:
         places = window_places(window._replace(padding=(0, 0)), (*shape[:2], 1)).T.copy()
@@ -54,44 +52,35 @@ def _pooling(function: Callable, window: Window, shape: Shape, dtype: np.dtype) 
     else:
         _reduce(recorder, function, _taps(window, padded, 0), down := recorder.blank((len(out), *shape[1:])))
         _reduce(recorder, function, _taps(window, down, 1), out)
-    return recorder.finish(), out_shape
+    return recorder.finish()
 
 
 def _pool(function: Callable, window: Window, padded: Array) -> Array:
-    recording, shape = _pooling(function, window, padded.shape, padded.dtype)
-    replay(recording, padded, out := empty(shape, padded.dtype))
-    return out
-
-
-class _Winners(NamedTuple):
-    """The calls in training, and the shapes of the output and the two sets of masks."""
-
-    forward: Recording
-    backward: Recording
-    shapes: tuple[Shape, ...]
+    return results(_pooling(function, window, padded.shape, padded.dtype), padded)[0]
 
 
 @lru_cache(maxsize=256)
-def _winners(window: Window, shape: Shape, dtype: np.dtype) -> _Winners:
-    """Along each axis, each tap but the last gets a mask of where it holds the maximum.
+def _winners(window: Window, shape: Shape, dtype: np.dtype) -> tuple[Recording, Recording]:
+    """Both directions in training. Along each axis, each tap but the last gets a mask of where it holds the maximum.
 
     Pooling across first, and then down, makes the first maximum in reading order win.
     """
     half, out_shape = _shapes(window, shape)
     masks = (window.kernel[1] - 1, *half), (window.kernel[0] - 1, *out_shape)
-    forward, backward = Recorder(dtype, shape, out_shape), Recorder(dtype, shape, out_shape)
+    forward, backward = Recorder(dtype, shape, out_shape), Recorder(dtype, out_shape)
     for recorder in (forward, backward):
         recorder.arguments += [recorder.blank(each, bool) for each in masks]
+    backward.arguments.append(backward.blank(shape))
 
     (padded, out, across, down), maxima = forward.arguments, forward.blank(half)
     for axis, maps, pooled, where in ((1, padded, maxima, across), (0, maxima, out, down)):
         _reduce(forward, calls.maximum, taps := _taps(window, maps, axis), pooled)
         forward.call(np.equal, taps[:-1], pooled, where)
 
-    (dpadded, dout, across, down), dmaxima = backward.arguments, backward.blank(half)
+    (dout, across, down, dpadded), dmaxima = backward.arguments, backward.blank(half)
     _to_winners(backward, window, 0, down, dout, dmaxima)
     _to_winners(backward, window, 1, across, dmaxima, dpadded)
-    return _Winners(forward.finish(), backward.finish(), (out_shape, *masks))
+    return forward.finish(), backward.finish()
 
 
 def _to_winners(recorder: Recorder, window: Window, axis: int, masks: Array, dmaxima: Array, dx: Array) -> None:
@@ -118,10 +107,7 @@ def _to_winners(recorder: Recorder, window: Window, axis: int, masks: Array, dma
 
 def _maxima_and_masks(window: Window, x: Array) -> tuple[Array, tuple]:
     padded = pad(window, to_hwnc(x), -np.inf)
-    winners = _winners(window, padded.shape, x.dtype)
-    out_shape, across, down = winners.shapes
-    masks = empty(across, MASK), empty(down, MASK)
-    replay(winners.forward, padded, out := empty(out_shape, x.dtype), *masks)
+    out, *masks = results(_winners(window, padded.shape, x.dtype)[0], padded)
     return to_nchw(out), (padded.shape, masks)
 
 
@@ -134,7 +120,7 @@ def _max_forward(window: Window, params: Params, x: Array, *, key: Key | None = 
 
 def _max_backward(window: Window, cache: Any, dout: Array) -> Grads:
     shape, masks = cache if isinstance(cache, tuple) else _maxima_and_masks(window, cache)[1]
-    replay(_winners(window, shape, dout.dtype).backward, dpadded := empty(shape, dout.dtype), to_hwnc(dout), *masks)
+    (dpadded,) = results(_winners(window, shape, dout.dtype)[1], to_hwnc(dout), *masks)
     return Grads(to_nchw(unpad(window, dpadded)))
 
 

@@ -19,7 +19,7 @@ from fnnet.execution.calls import Call, View
 from fnnet.execution.programs import Recording, whole_lines
 from fnnet.execution.tape import empty, replay
 
-__all__ = ["Recorder", "Recording", "empty", "recorded", "replay", "replayable"]
+__all__ = ["Recorder", "Recording", "empty", "recorded", "replayable", "results"]
 
 T = TypeVar("T")
 _shape = attrgetter("shape")
@@ -66,6 +66,13 @@ class Recorder:
     def finish(self) -> Recording:
         """All that was noted."""
         return Recording(self._calls, list(map(self._located, self.arguments)), self._sizes)
+
+
+def results(recording: Recording, *inputs: Any) -> list[Array]:
+    """Replays a recording whose first arguments are these inputs. The others are its results, and are made here."""
+    made = [empty(view.shape, view.dtype) for view in recording.arguments[len(inputs) :]]
+    replay(recording, *inputs, *made)
+    return made
 
 
 def recorded(kernel: Callable[..., None]) -> Callable[..., None]:

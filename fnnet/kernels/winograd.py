@@ -16,7 +16,6 @@ import numpy as np
 
 from fnnet.core import Array, Shape
 from fnnet.kernels import winograd_depthwise
-from fnnet.kernels.layout import in_order
 from fnnet.kernels.products import (
     by_group,
     column_sums,
@@ -27,12 +26,12 @@ from fnnet.kernels.products import (
     staggered,
     sum_of_products,
 )
-from fnnet.kernels.recording import Recorder, Recording, empty, replay
+from fnnet.kernels.recording import Recorder, Recording, results
 from fnnet.kernels.sizes import Sizes
 from fnnet.kernels.transforms import Tiling, from_points, points_shape, to_points
 from fnnet.kernels.winograd_plan import blocks, tilings
 
-KEPT = 1 << 20  # the most values of transformed input that are kept for backward
+KEPT = 1 << 19  # the most values of transformed input that are kept for backward
 
 
 @lru_cache(maxsize=256)
@@ -127,21 +126,12 @@ def _backward(sizes: Sizes, dtype: np.dtype, x_shape: Shape, needs_dx: bool) -> 
     return recorder.finish()
 
 
-def arranged(sizes: Sizes, x: Array) -> Array:
-    """(H, W, N, C) maps with any strides -> contiguous ones."""
-    return in_order(x)
-
-
 def forward(sizes: Sizes, filters: Array, bias: Array | None, x: Array) -> tuple[Array, Array]:
-    """Filters, and maps as `arranged`, -> (H', W', N, O), and the maps or their values at the points for backward."""
-    out, keeps = empty(sizes.out_shape, x.dtype), _kept_shape(sizes)
-    replay(_forward(sizes, x.dtype), x, filters, bias, out, kept := empty(keeps, x.dtype) if keeps else x)
-    return out, kept
+    """(H, W, N, C) maps -> (H', W', N, O), and for backward, the maps or their values at the points."""
+    out, kept = results(_forward(sizes, x.dtype), x, filters, bias)
+    return out, kept if kept.size else x
 
 
-def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> tuple[Array, Array, Array]:
+def backward(sizes: Sizes, filters: Array, x: Array, dout: Array, needs_dx: bool) -> list[Array]:
     """The gradients by x (blank unless wanted), the filters and the bias."""
-    dx, dfilters = empty(sizes.shape, x.dtype), empty(sizes.filters_shape, x.dtype)
-    dbias = empty((sizes.channels,), x.dtype)
-    replay(_backward(sizes, x.dtype, x.shape, needs_dx), x, filters, dout, dx, dfilters, dbias)
-    return dx, dfilters, dbias
+    return results(_backward(sizes, x.dtype, x.shape, needs_dx), x, filters, dout)

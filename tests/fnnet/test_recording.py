@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from fnnet.kernels import products
-from fnnet.kernels.recording import Recorder, replay
+from fnnet.execution.tape import replay
+from fnnet.kernels.recording import Recorder
 from tests.helpers import close
 
 DOUBLE = np.dtype(float)
