@@ -31,7 +31,7 @@ class Functions(NamedTuple):
     replayable: bool = False
 
 
-@dataclass(frozen=True, eq=False, repr=False, init=False, slots=True)
+@dataclass(frozen=True, eq=False, repr=False, init=False, slots=True, weakref_slot=True)
 class Op:
     """A differentiable function, as a pair of pure functions. Its methods call them through the checks in `contract`.
 

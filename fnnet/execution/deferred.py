@@ -4,8 +4,8 @@ That gradient, xᵀ @ dout, is far larger than its two factors. So the shards ha
 multiplies out one block of rows at a time, over the whole batch, and uses it while it is in the cache.
 """
 
-from functools import lru_cache
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from toolz import valmap
@@ -66,11 +66,19 @@ class _Deferring(Op):
         return dense.with_bias(params, dout, Product(x, dense.in_c_order(dout)))
 
 
-@lru_cache(maxsize=32)
-def deferring(op: Op) -> Op:
-    """The same model for a training step, whose gradients only the update may read."""
+def _deferring(op: Op) -> Op:
     if op.route and op.route.fixed and op.route.nests:
-        return with_children(op, valmap(deferring, op.children))
+        return with_children(op, valmap(_deferring, op.children))
     if op.functions is not dense.AFFINE or op.is_frozen:
         return op
     return _Deferring(*op.definition[:2], kind=op.kind, expects=op.expects, fast=op.fast).but(takes_tuples=False)
+
+
+_made: WeakKeyDictionary[Op, Op] = WeakKeyDictionary()
+
+
+def deferring(model: Op) -> Op:
+    """The same model for a training step, whose gradients only the update may read. It is made once."""
+    if model not in _made and (other := _deferring(model)) is not model:
+        _made[model] = other
+    return _made.get(model, model)

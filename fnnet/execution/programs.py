@@ -20,10 +20,12 @@ from toolz import concat, partition
 from fnnet.core.shapes import Array, Shape
 from fnnet.execution.calls import Call, View
 from fnnet.execution.lanes import Phase, is_long, schedule
-from fnnet.execution.threads import is_alone, run_phases, steady
+from fnnet.execution.threads import available, is_alone, run_phases, steady
 
 LINE = 64  # bytes in a cache line
-KEPT = 31 << 20  # the most bytes of temporaries that a thread keeps, so that their views need to be made only once
+# A thread keeps so many bytes for temporaries, so that their views need to be made only once. For whole passes it
+# keeps what they need, up to the larger limit.
+KEPT, MOST_KEPT = 2 << 20, 31 << 20
 BYTE = np.dtype(np.uint8)
 
 
@@ -49,15 +51,16 @@ class Program(NamedTuple):
 
 
 class _Workspace(threading.local):
-    """A thread's memory for temporaries, which grows as needed, and each recording's views of it."""
+    """A thread's memory for temporaries, and each recording's views of it."""
 
     def __init__(self) -> None:
         self.renew(0)
 
     def renew(self, size: int) -> None:
         """Takes other memory, of this size."""
-        self.memory = aligned((size,), BYTE)
         self.bound: WeakKeyDictionary[Recording, dict[int, list[Any]]] = WeakKeyDictionary()
+        self.memory = aligned((0,), BYTE)  # so that the old memory can be part of the new
+        self.memory = aligned((size,), BYTE)
 
     def operands(self, recording: "Recording", threads: int) -> list[Any]:
         """The temporaries and the constants of a program."""
@@ -65,8 +68,8 @@ class _Workspace(threading.local):
             return self.bound[recording][threads]
         program = recording.program(threads)
         if len(self.memory) < program.scratch <= KEPT:
-            self.renew(min(KEPT, program.scratch * 5 // 4))
-        memory = self.memory if program.scratch <= KEPT else aligned((program.scratch,), BYTE)
+            self.renew(KEPT)
+        memory = self.memory if program.scratch <= len(self.memory) else aligned((program.scratch,), BYTE)
         views = [np.ndarray(shape, dtype, memory, at, strides) for _, shape, at, strides, dtype in program.temporaries]
         operands = [*views, *program.constants]
         if memory is self.memory:
@@ -80,9 +83,9 @@ _workspace = _Workspace()
 class Recording:
     """Some calls, and for each number of threads that they have met, a program that makes them."""
 
-    def __init__(self, calls: list[Call], arguments: list[View], sizes: list[int]) -> None:
+    def __init__(self, calls: list[Call], arguments: list[View], sizes: list[int], has_run: bool = False) -> None:
         self.calls, self.arguments, self.sizes = calls, arguments, sizes
-        self.is_long, self.has_run = is_long(calls), False
+        self.is_long, self.has_run = is_long(calls), has_run
         self.program = cache(lambda threads: _program(schedule(calls, threads), arguments, sizes))
 
     def bound(self, threads: int, arguments: tuple) -> tuple[list, list[Any]]:
@@ -90,6 +93,14 @@ class Recording:
         phases, views, *_ = self.program(threads)
         operands = [np.ndarray(shape, dtype, arguments[home], at, strides) for home, shape, at, strides, dtype in views]
         return phases, [*operands, *arguments, *_workspace.operands(self, threads)]
+
+
+def reserve(recordings: list[Recording]) -> None:
+    """Makes room for all of these at once. Growing step by step would leave holes in the heap."""
+    threads = available()
+    needs = (recording.program(threads if recording.is_long else 1).scratch for recording in recordings)
+    if (most := max((need for need in needs if need <= MOST_KEPT), default=0)) > max(KEPT, len(_workspace.memory)):
+        _workspace.renew(most)
 
 
 def run(recording: Recording, *arguments: Any) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from toolz import valmap
@@ -23,6 +24,7 @@ from fnnet.keys import Key
 from fnnet.trees import flat_tree, leaves
 
 WAIT = 8  # passes of one shape that run as they are. Making the stages takes about as long as so many replays save
+SHAPES = 16  # the most that are remembered for a model
 
 
 def _outside(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -39,6 +41,10 @@ def _with_watched_key(forward: Callable[..., Any], params: Params, x: Any, key: 
 
 def _has_tracker(op: Op) -> bool:
     return bool(op.tracker) or any(map(_has_tracker, op.children.values()))
+
+
+def _can_be_taped(op: Op) -> bool:
+    return op.route.fixed if op.route else op.functions.replayable
 
 
 def _for_tape(op: Op) -> Op:
@@ -92,15 +98,21 @@ class _History:
     stages: Stages | None = None
 
 
-@lru_cache(maxsize=128)
-def _history(*signature: Any) -> _History:
-    return _History()
+_histories: WeakKeyDictionary[Op, Callable[..., _History]] = WeakKeyDictionary()  # they end with their model
+
+
+def _history(model: Op, *signature: Any) -> _History:
+    if model not in _histories:
+        _histories[model] = lru_cache(SHAPES)(lambda *signature: _History())
+    return _histories[model](*signature)
 
 
 def replayed(function: Callable[..., Any], ops: tuple[Op, ...], params: Params, data: tuple, key: Key | None) -> Any:
     """`function(*ops, params, *data, key)`. The ops are a model, and perhaps a loss."""
+    if not _can_be_taped(ops[0]):
+        return function(*ops, params, *data, key)
     flat = leaves(params)
-    history = _history(function, ops, *flat, *map(layout, flat.values()), map_parts(layout, data), key is None)
+    history = _history(*ops, function, *flat, *map(layout, flat.values()), map_parts(layout, data), key is None)
     history.passes += 1
     try:
         if ready := history.stages:

@@ -70,7 +70,7 @@ def map_shards(function: Callable[[Any], Any], x: Any, workers: int | None) -> A
     """`function(x)` at inference, a shard at a time."""
     shards = for_inference(arrays(x)[0].shape)
     if len(shards) == 1:
-        return parallel_map(function, [x], workers)[0]
+        return map_arrays(np.ndarray.copy, parallel_map(function, [x], workers)[0])  # it may be a view of x
     return map_arrays(_joined, *parallel_map(lambda rows: function(rows_of(x, rows)), shards, workers))
 
 

@@ -139,7 +139,8 @@ def _recording(calls: list[Call], arguments: list[int], sizes: list[Any]) -> Rec
     number = {home: index for index, home in enumerate(unique([*arguments, *_homes_of(calls)]))}
 
     calls = [call.with_views(lambda view: View(number[view.home], *view[1:])) for call in calls]
-    return Recording(calls, [View(home, (), 0, (), BYTE) for home in range(len(arguments))], [sizes[h] for h in number])
+    unshaped = [View(home, (), 0, (), BYTE) for home in range(len(arguments))]
+    return Recording(calls, unshaped, [sizes[home] for home in number], has_run=True)
 
 
 class Stages(NamedTuple):
@@ -147,9 +148,11 @@ class Stages(NamedTuple):
 
     steps: list[tuple[Callable[[Homes], None], list[int]]]
     result: Callable[[Homes], Any]
+    recordings: list[Recording]
 
     def run(self, inputs: list[Any], key: Key | None) -> Any:
         """The result of the pass, for the parts of its inputs."""
+        programs.reserve(self.recordings)
         homes: Homes = {KEY: key}
         _house(homes, range(len(inputs)), inputs)
         for step, done in self.steps:
@@ -167,12 +170,14 @@ def stages(events: list[Event], sizes: list[Any], result: Any, key: Key | None) 
     first, last = dict(reversed(uses)), dict(uses)
     *events, end = events
     steps: list[Any] = []
+    recordings: list[Recording] = []
     for time, event in enumerate(events):
         homes = [home for home in used[time] if sizes[home] is None or first[home] < last[home]]
         if isinstance(event, Outside):
             step = partial(_call_outside, event, _builder(event.arguments, key))
         else:
             new = [(home, sizes[home]) for home in homes if first[home] == time and sizes[home] is not None]
-            step = partial(_call_kernels, _recording(event, homes, sizes), new, homes)
+            recordings.append(_recording(event, homes, sizes))
+            step = partial(_call_kernels, recordings[-1], new, homes)
         steps.append((step, [home for home in homes if last[home] == time]))
-    return Stages(steps, _builder(end[1][0], key))
+    return Stages(steps, _builder(end[1][0], key), recordings)

@@ -30,9 +30,9 @@ def expects(mean: Values, scale: Values, params: Params, x: Array) -> None:
 
 
 @constructor
-def normalize(mean: float | Values, scale: float | Values = 1.0) -> Op:
+def normalize(mean: float | Values | np.ndarray, scale: float | Values | np.ndarray = 1.0) -> Op:
     """`fnnet.data.pixel_statistics` gives the mean. The scale is often 1 / deviation; AlexNet's is 255."""
-    means, scales = (values if isinstance(values, tuple) else (values,) for values in (mean, scale))
+    means, scales = (tuple(np.ravel(values).tolist()) for values in (mean, scale))
     is_valid = means and scales and np.isfinite([*means, *scales]).all()
     require(is_valid, f"mean and scale must be finite numbers, got {mean} and {scale}")
     return Op(partial(forward, means, scales), backward, expects=partial(expects, means, scales))

@@ -31,6 +31,8 @@ ALSO = {
     "threads.py": {"os", "queue", "threading"},
     "programs.py": {"ctypes", "threading", "weakref"},
     "tape.py": {"weakref"},
+    "replays.py": {"weakref"},
+    "deferred.py": {"weakref"},
     "watched.py": {"threading"},
     "recording.py": {"weakref"},
     "display.py": {"html", "textwrap"},

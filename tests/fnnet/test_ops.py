@@ -131,3 +131,11 @@ def test_norms_lose_no_digits_to_a_large_mean(op):
 @pytest.mark.parametrize(("op", "expected"), [(fn.softmax(), [0, 1]), (fn.silu(), [0, 900])])
 def test_huge_inputs_do_not_overflow(op, expected):
     close(op.forward({}, np.float32([[-900, 900]]))[0], [expected])
+
+
+def test_normalize_takes_an_array_of_means_and_keeps_them_as_they_were():
+    x = np.random.default_rng(0).normal(size=(4, 3, 5, 5))
+    op = fn.normalize(means := x.mean(axis=(0, 2, 3)))
+    expected, means[:] = means.copy(), 0
+    assert abs(op.forward({}, x)[0].mean(axis=(0, 2, 3))).max() < 1e-12
+    assert np.array_equal(op.settings["mean"], expected)

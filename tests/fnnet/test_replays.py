@@ -23,7 +23,7 @@ def run(model, shape, wait, *, dtype=np.float32, loss=None, optimizer=None, **op
     state = fn.initial_state(model, optimizer, shape[1:], seed=0, dtype=dtype)
     out_shape = model.init(fn.key(0), shape[1:])[1]
     step, results = fn.train_step(model, loss or fn.mean_squared_error(), optimizer, **options), []
-    replays._history.cache_clear()
+    replays._histories.clear()
     counting = patch.object(stages.Stages, "run", autospec=True, side_effect=stages.Stages.run)
     with patch.object(replays, "WAIT", wait), counting as replay:
         for _ in range(STEPS):
@@ -162,3 +162,21 @@ def test_a_replay_keeps_no_params_alive(monkeypatch):
     del weight
     gc.collect()
     assert alive() is None
+
+
+@pytest.mark.parametrize("build", [lambda own: fn.chain(fc=fn.affine(3), own=own), lambda own: own])
+def test_a_replay_keeps_no_model_alive(build):
+    own = CUBE.but(kind="own")
+    run(build(own), (3, 5), 0)
+    alive = weakref.ref(own)
+    del own
+    gc.collect()
+    gc.collect()  # the first may only have ended the model, and with it the stages
+    assert alive() is None
+
+
+def test_an_output_does_not_change_with_its_input():
+    x = np.zeros((2, 3))
+    out = fn.apply(fn.chain(flat=fn.flatten()), {}, x)
+    x += 1
+    assert not out.any()
