@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from fnnet.core.checks import at_least, require
-from fnnet.execution import programs, replays, threads
+from fnnet.execution import programs, threads
 from pipelines.benchmarks.cases import BARE, CASES
 from pipelines.benchmarks.timing import Work, seconds
 from pipelines.benchmarks.with_fnnet import prepare
@@ -113,8 +113,6 @@ def project(cases: Sequence[str] = (), rounds: int = 5) -> list[dict[str, Any]]:
     at_least(1, rounds=rounds)
     for name in cases or ("train", "one_shard", "train_512", "vgg"):
         step, alone = prepare(CASES[name]), prepare(CASES[name], workers=1)
-        for work in (step, alone):  # until they are replayed
-            seconds(work, least=replays.WAIT + 2)
         gains = []
         for _ in range(1 + rounds):
             one, here = seconds(alone, least=3), seconds(step, least=3)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from fnnet.kernels import products
 from fnnet.execution.tape import replay
+from fnnet.kernels import products
 from fnnet.kernels.recording import Recorder
 from tests.helpers import close
 

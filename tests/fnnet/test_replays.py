@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fnnet as fn
-from fnnet.execution import lanes, replays, stages, threads
+from fnnet.execution import lanes, replays, rewriting, stages, threads
 from tests.catalog import LOSSES, ROWS, name
 from tests.helpers import CUBE, bits, pairs
 
@@ -88,7 +88,7 @@ def test_any_number_of_lanes_and_stages(monkeypatch):
     monkeypatch.setattr(threads, "cores", lambda: 3)
     with patch.multiple(lanes, HAND_OVER=0, PIECE=1e-9):
         assert run(model, shape, 0, shards=1)[0] == expected
-    with patch.object(stages, "LARGE", 0):
+    with patch.object(rewriting, "LARGE", 0):
         assert run(model, shape, 0, shards=1)[0] == expected
 
 

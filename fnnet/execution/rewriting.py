@@ -1,0 +1,95 @@
+"""Rewrites the events of a tape, so that they give the same bits with less work.
+
+Since the whole pass is known, calls whose result nobody reads are dropped, and an elementwise call writes over an input
+that nobody reads again. The calls of neighbouring kernels are then joined, and share their temporaries.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from toolz import concat
+
+from fnnet.execution.calls import Call, View
+from fnnet.execution.nests import map_parts, parts_of
+from fnnet.execution.tape import Held, Outside
+
+Event = list[Call] | Outside
+LARGE = 8 << 20  # bytes. A larger home is freed right after its last use, so the next kernel is not joined on
+
+
+def homes_of(event: Event) -> Iterator[int]:
+    """The homes that an event is given."""
+    parts = parts_of(event.arguments) if isinstance(event, Outside) else concat(call.operands for call in event)
+    return (part.home for part in parts if type(part) in (View, Held))
+
+
+def _without_waste(events: list[Event]) -> list[Event]:
+    """Leaves out the calls that write to a home which is not used again."""
+    needed: set[int] = set()
+
+    def is_needed(call: Call) -> bool:
+        if call.out.home in needed:
+            needed.update(view.home for view in call.views)
+        return call.out.home in needed
+
+    kept = []
+    for event in reversed(events):
+        if isinstance(event, Outside):
+            needed.update(homes_of(event))
+        kept.append(event if isinstance(event, Outside) else list(filter(is_needed, reversed(event)))[::-1])
+    return list(filter(None, reversed(kept)))
+
+
+def _overwritable(call: Call) -> list[int]:
+    """The homes from which an elementwise call reads each value just where it would write one."""
+    if not isinstance(call.function, np.ufunc) or call.function.signature:
+        return []
+    unlike = {view.home for view in call.views if view._replace(home=call.out.home) != call.out}
+    return [view.home for view in call.views[:-1] if view.home not in unlike]
+
+
+def _in_place(events: list[Event], sizes: list[Any]) -> list[Event]:
+    """Moves the new output of an elementwise call into the home of an input that lies alike and is not used again."""
+    calls = list(concat(event for event in events if not isinstance(event, Outside)))
+    uses = [(view.home, time) for time, call in enumerate(calls) for view in call.views]
+    first, last = dict(reversed(uses)), dict(uses)
+    shown = set(concat(homes_of(event) for event in events if isinstance(event, Outside)))  # outsiders may keep these
+    moves: dict[int, int] = {}
+    for time, call in enumerate(calls):
+        if first[call.out.home] == time:
+            for home in _overwritable(call):
+                if last[home] == time and home not in shown and sizes[home] == sizes[call.out.home]:
+                    moves[call.out.home] = moves.get(home, home)
+                    break
+
+    def moved(part: Any) -> Any:
+        return part._replace(home=moves[part.home]) if type(part) is View and part.home in moves else part
+
+    return [
+        event._replace(arguments=map_parts(moved, event.arguments))
+        if isinstance(event, Outside)
+        else [call.with_views(moved) for call in event]
+        for event in events
+    ]
+
+
+def _joined(events: list[Event], sizes: list[Any]) -> list[Event]:
+    """Joins neighbouring kernels, up to one that is the last to use a large home."""
+    uses = [(home, time) for time, event in enumerate(events) for home in homes_of(event)]
+    first = dict(reversed(uses))
+    frees = {time for home, time in dict(uses).items() if (sizes[home] or 0) > LARGE and first[home] < time}
+    joined: list[Any] = []
+    for time, event in enumerate(events):
+        if isinstance(event, Outside) and not list(homes_of(event)):  # it reads nothing, so it can go first
+            joined.insert(-1, event)
+        elif isinstance(event, Outside) or not joined or isinstance(joined[-1], Outside) or time - 1 in frees:
+            joined.append(event)
+        else:
+            joined[-1] = joined[-1] + event
+    return joined
+
+
+def rewritten(events: list[Event], sizes: list[Any]) -> list[Event]:
+    """All three rewritings. Only what an `Outside` is given counts as a result."""
+    return _joined(_in_place(_without_waste(events), sizes), sizes)
