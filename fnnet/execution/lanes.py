@@ -126,7 +126,7 @@ def schedule(calls: Sequence[Call], threads: int) -> list[Phase]:
     alone, lanes = [[list(calls)]], min(threads, MOST_LANES)
     if lanes == 1:
         return alone
-    loops = groupby(calls, lambda call: any(count >= lanes for _, count in call.parts))
+    loops = groupby(calls, lambda call: any(count == lanes or count >= 2 * lanes for _, count in call.parts))
     hinted = (_hinted([*loop], lanes) if may else _unhinted(loop) for may, loop in loops)
     time, phases = _scheduled(list(concat(hinted)), lanes)
     return phases if time < sum(call.microseconds for call in calls) else alone

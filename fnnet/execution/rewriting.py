@@ -5,16 +5,18 @@ that nobody reads again. The calls of neighbouring kernels are then joined, and 
 """
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from toolz import concat
+from toolz import concat, groupby
 
 from fnnet.execution.calls import Call, View
 from fnnet.execution.nests import map_parts, parts_of
 from fnnet.execution.tape import Held, Outside
 
 Event = list[Call] | Outside
+SMALL = 1 << 20  # bytes
 LARGE = 8 << 20  # bytes. A larger home is freed right after its last use, so the next kernel is not joined on
 
 
@@ -22,6 +24,23 @@ def homes_of(event: Event) -> Iterator[int]:
     """The homes that an event is given."""
     parts = parts_of(event.arguments) if isinstance(event, Outside) else concat(call.operands for call in event)
     return (part.home for part in parts if type(part) in (View, Held))
+
+
+def _moved(events: list[Event], places: dict[int, tuple[int, int]]) -> list[Event]:
+    """The same events, with each of these homes moved to a start in another home."""
+
+    def moved(part: Any) -> Any:
+        if type(part) is not View or part.home not in places:
+            return part
+        home, start = places[part.home]
+        return part._replace(home=home, offset=start + part.offset)
+
+    return [
+        event._replace(arguments=map_parts(moved, event.arguments))
+        if isinstance(event, Outside)
+        else [call.with_views(moved) for call in event]
+        for event in events
+    ]
 
 
 def _without_waste(events: list[Event]) -> list[Event]:
@@ -62,16 +81,7 @@ def _in_place(events: list[Event], sizes: list[Any]) -> list[Event]:
                 if last[home] == time and home not in shown and sizes[home] == sizes[call.out.home]:
                     moves[call.out.home] = moves.get(home, home)
                     break
-
-    def moved(part: Any) -> Any:
-        return part._replace(home=moves[part.home]) if type(part) is View and part.home in moves else part
-
-    return [
-        event._replace(arguments=map_parts(moved, event.arguments))
-        if isinstance(event, Outside)
-        else [call.with_views(moved) for call in event]
-        for event in events
-    ]
+    return _moved(events, {home: (target, 0) for home, target in moves.items()})
 
 
 def _joined(events: list[Event], sizes: list[Any]) -> list[Event]:
@@ -90,6 +100,19 @@ def _joined(events: list[Event], sizes: list[Any]) -> list[Event]:
     return joined
 
 
+def _side_by_side(events: list[Event], sizes: list[Any]) -> list[Event]:
+    """Small homes that begin in one event and end together in another become one home, which is allocated once."""
+    uses = [(home, time) for time, event in enumerate(events) for home in homes_of(event)]
+    first, last = dict(reversed(uses)), dict(uses)
+    small = [home for home in last if first[home] < last[home] and 0 < (sizes[home] or 0) <= SMALL]
+    places = {}
+    for homes in groupby(lambda home: (first[home], last[home]), small).values():
+        *starts, size = accumulate((sizes[home] for home in homes), initial=0)
+        places |= {home: (len(sizes), start) for home, start in zip(homes, starts, strict=True)}
+        sizes.append(size)
+    return _moved(events, places)
+
+
 def rewritten(events: list[Event], sizes: list[Any]) -> list[Event]:
-    """All three rewritings. Only what an `Outside` is given counts as a result."""
-    return _joined(_in_place(_without_waste(events), sizes), sizes)
+    """Only what an `Outside` is given counts as a result. The sizes of new homes are added to `sizes`."""
+    return _side_by_side(_joined(_in_place(_without_waste(events), sizes), sizes), sizes)

@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from fnnet.core import Array, Pair, Window
-from fnnet.kernels.products import LONGEST_SUM, lanes
+from fnnet.kernels.products import LANES, LONGEST_SUM, lanes
 from fnnet.kernels.sizes import Sizes, bands
 from fnnet.kernels.toom_cook import MOST_POINTS, Matrices, growth, matrices
 from fnnet.kernels.transforms import Axis, Tiling
@@ -99,4 +99,7 @@ def blocks(sizes: Sizes, dtype: np.dtype) -> list[tuple[slice, Array]]:
     transform = np.kron(*(axis.filters for axis in _axes(sizes))).astype(dtype)
     most = len(transform) if sizes.is_depthwise else max(FEWEST_POINTS, CACHED // (sizes.depth * sizes.channels))
     # The weights enter the product transposed. OpenBLAS is twice as quick if the other factor is transposed too.
-    return [(points, read_only(np.asfortranarray(transform[points]))) for points in bands(len(transform), most)]
+    # It then fills its vectors with points, so the blocks are whole vectors long.
+    step = most if most >= len(transform) else most // LANES * LANES
+    parts = (slice(start, start + step) for start in range(0, len(transform), step))
+    return [(points, read_only(np.asfortranarray(transform[points]))) for points in parts]
