@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial, reduce
+from functools import lru_cache, partial, reduce
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -96,10 +96,7 @@ class Optimizer:
         gradients = self._prepared(_matching(flat, [leaves(tree) for tree in (grads, *more)]))
         plans = _plans(self, *[(path, param.shape) for path, param in flat.items()])
         moving = [path for path in plans if path in gradients]
-
-        @cache  # leaves with the same rules share one function
-        def function(numbers: tuple[int, ...], count: int) -> Callable[..., list[Array]]:
-            return partial(_updated, [self.rules[n] for n in numbers], step, rate_scale, count)
+        functions: dict[tuple, Callable[..., list[Array]]] = {}  # leaves with the same rules share one
 
         def update(path: str) -> Update:
             (numbers, names, elementwise), terms = plans[path], gradients[path]
@@ -107,7 +104,8 @@ class Optimizer:
                 if name not in slots:
                     raise InputError(f"the state has no {name}; make it with this optimizer's init")
             arrays = [*terms, flat[path], *map(slots.__getitem__, names)]
-            return Update(function(numbers, len(terms)), arrays, 1 + len(names), elementwise)
+            function = partial(_updated, [self.rules[n] for n in numbers], step, rate_scale, len(terms))
+            return Update(functions.setdefault((numbers, len(terms)), function), arrays, 1 + len(names), elementwise)
 
         for path, (param, *kept) in zip(moving, run_updates(list(map(update, moving)), workers), strict=True):
             flat[path] = param

@@ -80,7 +80,7 @@ def _step(
             raise DivergedError(
                 f"the loss became {value} at step {state.step + 1}{_culprit(model, state, batch.images)}"
             )
-        params, opt_state = optimizer.step(state.params, state.opt_state, *grads, workers=workers)
+        params, opt_state = optimizer.step(state.params, state.opt_state, *grads)
         totals = state.tally.plus(tally(loss, value, out, batch.labels))
         sizes = norms.grad_norms(model, *grads) if with_norms else None
         return TrainState(tracked(params, seen), opt_state, state.key, state.step + 1, totals, value, sizes)
