@@ -139,7 +139,7 @@ def combinator(
                child as often as `forward` did, and takes repeated calls in reverse order. Their gradients add up.
 
     A route may put values into tuples, take them out, and add them. Any other arithmetic belongs in a child.
-    `fixed` promises that the routes always take the same way. A training step then need not follow them every time.
+    `fixed` promises that the routes do the same for all inputs of one shape, so that their passes can be replayed.
     """
     named = {"op": children} if isinstance(children, Op) else dict(children)
     require(named, f"{kind} needs at least one layer")
