@@ -15,6 +15,8 @@ from fnnet.core.combinator import with_children
 from fnnet.core.contract import Cache
 from fnnet.execution.programs import aligned
 from fnnet.kernels import dense
+from fnnet.kernels.layout import in_c_order
+from fnnet.trees import read_only
 
 FEWEST, NARROWEST = 1 << 20, 256  # the weights, and the inputs and outputs, of a layer that is worth it
 
@@ -57,13 +59,13 @@ class _Deferring(Op):
     """An affine layer whose weight gradient may be a `Product`."""
 
     def backward(self, cache: Cache, dout: Array) -> Grads:
-        return Grads(dense.input_gradient(cache.saved, dout), self.param_grads(cache, dout))
+        return Grads(read_only(dense.input_gradient(cache.saved, dout)), self.param_grads(cache, dout))
 
     def param_grads(self, cache: Cache, dout: Array) -> Params:
         x, params = cache.saved
         if params["weight"].size < FEWEST or min(params["weight"].shape) < NARROWEST:
             return super().param_grads(cache, dout)
-        return dense.with_bias(params, dout, Product(x, dense.in_c_order(dout)))
+        return dense.with_bias(params, dout, Product(x, in_c_order(dout)))
 
 
 def _deferring(op: Op) -> Op:

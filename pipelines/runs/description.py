@@ -28,7 +28,7 @@ def describe(op: fn.Op) -> dict[str, Any]:
         "settings": json.loads(json.dumps(dict(op.settings), default=_as_json)),
         "children": {name: describe(child) for name, child in op.children.items()},
         "custom": not has_constructor(op),
-        "plain": op.fast is not None and op.functions != op.fast,
+        "plain": op.fast is not None and op.functions.forward is not op.fast.forward,
         "frozen": op.is_frozen,
     }
     return {"kind": op.kind} | {name: part for name, part in parts.items() if part}

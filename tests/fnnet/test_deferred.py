@@ -49,3 +49,10 @@ def test_a_layer_that_runs_twice():
         grads = fn.loss_and_grads(again, LOSS, state.params, batch)[1]
         expected, state = state.params["fc"]["weight"] - 0.1 * grads["fc"]["weight"], step(state, batch)
         close(state.params["fc"]["weight"], expected, 1e-12)
+
+
+def test_the_layer_before_gets_a_read_only_gradient_as_anywhere():
+    doubling = fn.Op(lambda _, x: (2 * x, None), lambda _, dout: fn.Grads(np.multiply(dout, 2, out=dout)))
+    model, optimizer = fn.chain(first=fn.affine(4), doubling=doubling, out=fn.affine(3)), fn.optim.sgd(0.1)
+    with pytest.raises(ValueError, match="read-only"):
+        fn.train_step(model, LOSS, optimizer)(fn.initial_state(model, optimizer, (1000,), seed=0, dtype=float), BATCH)
