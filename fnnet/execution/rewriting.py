@@ -2,6 +2,7 @@
 
 Since the whole pass is known, calls whose result nobody reads are dropped, and an elementwise call writes over an input
 that nobody reads again. The calls of neighbouring kernels are then joined, and share their temporaries.
+Last, small arrays that outlive such a group of kernels are put side by side, to be allocated together.
 """
 
 from collections.abc import Iterator
@@ -105,7 +106,7 @@ def _side_by_side(events: list[Event], sizes: list[Any]) -> list[Event]:
     uses = [(home, time) for time, event in enumerate(events) for home in homes_of(event)]
     first, last = dict(reversed(uses)), dict(uses)
     small = [home for home in last if first[home] < last[home] and 0 < (sizes[home] or 0) <= SMALL]
-    places = {}
+    places: dict[int, tuple[int, int]] = {}
     for homes in groupby(lambda home: (first[home], last[home]), small).values():
         *starts, size = accumulate((sizes[home] for home in homes), initial=0)
         places |= {home: (len(sizes), start) for home, start in zip(homes, starts, strict=True)}
