@@ -17,7 +17,7 @@ from fnnet.core.shapes import Shape
 COPIES = (np.copyto, np.ndarray.__setitem__)
 WRITE_FIRST = (*COPIES, np.ndarray.fill)  # all others write to their last operand
 MULTIPLY_ADDS, BYTES = 90e3, 70e3  # in a microsecond
-SHORT_RUN = 32  # values
+SHORT_RUN = 32  # the most values in a run that is copied as one wide value
 SHORTEST = 16  # the innermost axis is cut into multiples of this, which fill whole vectors
 
 

@@ -40,7 +40,7 @@ class Product(NamedTuple):
         return dense.weight_gradient(self.x, self.dout, rows)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        return self.rows(slice(0, self.shape[0]))
+        return self.rows(slice(None))
 
 
 Terms = list[Any]  # arrays or products, whose sum is a gradient

@@ -1,4 +1,4 @@
-"""Shares the calls of one kernel among threads.
+"""Shares recorded calls among threads: those of one kernel, or of a replayed pass.
 
 Each long call is cut into a piece for each *lane*, and one thread does a lane's pieces in order. Threads must wait for
 each other only where a piece needs what another lane has made, and that ends a *phase*. Waking a thread is slow, so a

@@ -7,7 +7,7 @@ takes over from one that is done with. That keeps the work small in the cache.
 import ctypes
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, partial
 from operator import itemgetter
@@ -81,11 +81,14 @@ _workspace = _Workspace()
 
 
 class Recording:
-    """Some calls, and for each number of threads that they have met, a program that makes them."""
+    """Some calls, and for each number of threads that they have met, a program that makes them.
 
-    def __init__(self, calls: list[Call], arguments: list[View], sizes: list[int], has_run: bool = False) -> None:
+    They are shared among threads only once they are known to be reused.
+    """
+
+    def __init__(self, calls: list[Call], arguments: list[View], sizes: list[int], is_reused: bool = False) -> None:
         self.calls, self.arguments, self.sizes = calls, arguments, sizes
-        self.is_long, self.has_run = is_long(calls), has_run
+        self.is_long, self.is_reused = is_long(calls), is_reused
         self.program = cache(lambda threads: _program(schedule(calls, threads), arguments, sizes))
 
     def bound(self, threads: int, arguments: tuple) -> tuple[list, list[Any]]:
@@ -110,8 +113,8 @@ def run(recording: Recording, *arguments: Any) -> None:
         return _run(operands, phases[0][0])
     with steady() as threads:
         # Planning for threads takes milliseconds, which a shape that comes only once would not win back.
-        phases, operands = recording.bound(threads if recording.has_run else 1, arguments)
-        recording.has_run = True
+        phases, operands = recording.bound(threads if recording.is_reused else 1, arguments)
+        recording.is_reused = True
         try:
             run_phases(partial(_run, operands), phases)
         except BaseException:  # after an interrupt, other threads may still be writing to the workspace
@@ -124,16 +127,22 @@ def _run(operands: list[Any], calls: list[tuple[Callable[..., Any], itemgetter]]
         function(*pick(operands))
 
 
+def lifetimes(used: Iterable[Iterable[int]]) -> dict[int, range]:
+    """From the homes that each moment uses, the moments from each home's first use to its last."""
+    lives: dict[int, range] = {}
+    for time, homes in enumerate(used):
+        for home in homes:
+            lives[home] = range(lives[home].start if home in lives else time, time + 1)
+    return lives
+
+
 def _program(phases: list[Phase], arguments: list[View], sizes: list[int]) -> Program:
     """Puts all temporaries into one array, and numbers the operands."""
     phases = [[list(map(Call.in_runs, lane)) for lane in lanes] for lanes in phases]
     # Lanes do not keep step with each other, so a phase of several lanes counts as one moment.
     moments = list(concat([list(concat(lanes))] if len(lanes) > 1 else partition(1, lanes[0]) for lanes in phases))
-    lives: dict[int, range] = {}
-    for time, calls in enumerate(moments):
-        for home in {view.home for call in calls for view in call.views if view.home >= len(arguments)}:
-            lives[home] = range(lives[home].start if home in lives else time, time + 1)
-    starts = _packed(lives, sizes)
+    used = ({view.home for call in calls for view in call.views if view.home >= len(arguments)} for calls in moments)
+    starts = _packed(lifetimes(used), sizes)
 
     operands = list(concat(call.operands for call in concat(moments)))
     views = dict.fromkeys(o for o in operands if type(o) is View and o not in arguments)

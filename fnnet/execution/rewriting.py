@@ -14,10 +14,11 @@ from toolz import concat, groupby
 
 from fnnet.execution.calls import Call, View
 from fnnet.execution.nests import map_parts, parts_of
+from fnnet.execution.programs import lifetimes
 from fnnet.execution.tape import Held, Outside
 
 Event = list[Call] | Outside
-SMALL = 1 << 20  # bytes
+SMALL = 1 << 20  # bytes. For a larger home, allocating takes next to no time beside the work on it
 LARGE = 8 << 20  # bytes. A larger home is freed right after its last use, so the next kernel is not joined on
 
 
@@ -72,14 +73,13 @@ def _overwritable(call: Call) -> list[int]:
 def _in_place(events: list[Event], sizes: list[Any]) -> list[Event]:
     """Moves the new output of an elementwise call into the home of an input that lies alike and is not used again."""
     calls = list(concat(event for event in events if not isinstance(event, Outside)))
-    uses = [(view.home, time) for time, call in enumerate(calls) for view in call.views]
-    first, last = dict(reversed(uses)), dict(uses)
+    lives = lifetimes((view.home for view in call.views) for call in calls)
     shown = set(concat(homes_of(event) for event in events if isinstance(event, Outside)))  # outsiders may keep these
     moves: dict[int, int] = {}
     for time, call in enumerate(calls):
-        if first[call.out.home] == time:
+        if lives[call.out.home][0] == time:
             for home in _overwritable(call):
-                if last[home] == time and home not in shown and sizes[home] == sizes[call.out.home]:
+                if lives[home][-1] == time and home not in shown and sizes[home] == sizes[call.out.home]:
                     moves[call.out.home] = moves.get(home, home)
                     break
     return _moved(events, {home: (target, 0) for home, target in moves.items()})
@@ -87,9 +87,8 @@ def _in_place(events: list[Event], sizes: list[Any]) -> list[Event]:
 
 def _joined(events: list[Event], sizes: list[Any]) -> list[Event]:
     """Joins neighbouring kernels, up to one that is the last to use a large home."""
-    uses = [(home, time) for time, event in enumerate(events) for home in homes_of(event)]
-    first = dict(reversed(uses))
-    frees = {time for home, time in dict(uses).items() if (sizes[home] or 0) > LARGE and first[home] < time}
+    lives = lifetimes(map(homes_of, events))
+    frees = {life[-1] for home, life in lives.items() if len(life) > 1 and (sizes[home] or 0) > LARGE}
     joined: list[Any] = []
     for time, event in enumerate(events):
         if isinstance(event, Outside) and not list(homes_of(event)):  # it reads nothing, so it can go first
@@ -103,11 +102,10 @@ def _joined(events: list[Event], sizes: list[Any]) -> list[Event]:
 
 def _side_by_side(events: list[Event], sizes: list[Any]) -> list[Event]:
     """Small homes that begin in one event and end together in another become one home, which is allocated once."""
-    uses = [(home, time) for time, event in enumerate(events) for home in homes_of(event)]
-    first, last = dict(reversed(uses)), dict(uses)
-    small = [home for home in last if first[home] < last[home] and 0 < (sizes[home] or 0) <= SMALL]
+    lives = lifetimes(map(homes_of, events))
+    small = [home for home, life in lives.items() if len(life) > 1 and 0 < (sizes[home] or 0) <= SMALL]
     places: dict[int, tuple[int, int]] = {}
-    for homes in groupby(lambda home: (first[home], last[home]), small).values():
+    for homes in groupby(lives.get, small).values():
         *starts, size = accumulate((sizes[home] for home in homes), initial=0)
         places |= {home: (len(sizes), start) for home, start in zip(homes, starts, strict=True)}
         sizes.append(size)

@@ -93,10 +93,11 @@ def backpropagate_in_shards(
 ) -> Pass:
     """`backpropagate` on threads. A mean over samples is a weighted mean over shards, so these are independent."""
     shape = arrays(batch)[0].shape
-    slices, ops = for_training(shape, shards), (deferring(model), loss)
+    slices = for_training(shape, shards)
     if not loss.is_mean:
         value, grads, out, caches = backpropagate(_Together(model, slices, workers), loss, params, batch, key)
         return Pass(float(value), grads, out, list(mapcat(measurements, caches)))
+    ops = deferring(model), loss
 
     def run(index: int) -> tuple:
         rows = slices[index]

@@ -68,7 +68,7 @@ def _recording(calls: list[Call], arguments: list[int], sizes: list[Any]) -> Rec
     number = {home: index for index, home in enumerate(unique([*arguments, *homes_of(calls)]))}
     calls = [call.with_views(lambda view: View(number[view.home], *view[1:])) for call in calls]
     unshaped = [View(home, (), 0, (), BYTE) for home in range(len(arguments))]
-    return Recording(calls, unshaped, [sizes[home] for home in number], has_run=True)
+    return Recording(calls, unshaped, [sizes[home] for home in number], is_reused=True)
 
 
 class Stages(NamedTuple):
@@ -94,18 +94,17 @@ def stages(events: list[Event], sizes: list[Any], result: Any, key: Key | None) 
     """The stages for the events and homes of a tape, whose pass had this key and this located result."""
     events = rewritten([*events, Outside(tuple, (result,), range(0), [])], sizes)  # the caller is the last outsider
     used = [[*unique(homes_of(event)), *getattr(event, "homes", ())] for event in events]
-    uses = [(home, time) for time, homes in enumerate(used) for home in homes]
-    first, last = dict(reversed(uses)), dict(uses)
+    lives = programs.lifetimes(used)
     *events, end = events
     steps: list[Any] = []
     recordings: list[Recording] = []
     for time, event in enumerate(events):
-        homes = [home for home in used[time] if sizes[home] is None or first[home] < last[home]]
+        homes = [home for home in used[time] if sizes[home] is None or len(lives[home]) > 1]
         if isinstance(event, Outside):
             step = partial(_call_outside, event, _builder(event.arguments, key))
         else:
-            new = [(home, sizes[home]) for home in homes if first[home] == time and sizes[home] is not None]
+            new = [(home, sizes[home]) for home in homes if lives[home][0] == time and sizes[home] is not None]
             recordings.append(_recording(event, homes, sizes))
             step = partial(_call_kernels, recordings[-1], new, homes)
-        steps.append((step, [home for home in homes if last[home] == time]))
+        steps.append((step, [home for home in homes if lives[home][-1] == time]))
     return Stages(steps, _builder(end[1][0], key), recordings)

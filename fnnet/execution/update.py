@@ -22,7 +22,10 @@ WORTH_THREADS = 600_000  # if params and slots together have fewer values than t
 
 
 class Update(NamedTuple):
-    """`function(*arrays)` gives `results` arrays of the same shape. If it is elementwise, any values may be grouped."""
+    """`function(*arrays)` gives `results` arrays of the same shape, and writes the first into `out=` if given that.
+
+    If it is elementwise, any values may be grouped.
+    """
 
     function: Callable[..., list[Array]]
     arrays: list[Any]  # a gradient among them may be a `Product`

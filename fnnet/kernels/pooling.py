@@ -12,7 +12,7 @@ import numpy as np
 
 from fnnet.core import Array, Functions, Grads, Params, Shape, Window
 from fnnet.execution import calls
-from fnnet.kernels.layout import pad, repeated, to_hwnc, to_nchw, unpad, window_places, zeros
+from fnnet.kernels.layout import pad, repeated, to_hwnc, to_nchw, unpad, window_places
 from fnnet.kernels.recording import Recorder, Recording, results
 from fnnet.keys import Key
 
@@ -134,15 +134,22 @@ def _average_forward(window: Window, params: Params, x: Array) -> tuple[Array, S
     return to_nchw(_pool(np.add, window, padded) / (window.kernel[0] * window.kernel[1])), padded.shape
 
 
-def _average_backward(window: Window, shape: Shape, dout: Array) -> Grads:
-    shares = to_hwnc(dout) / (window.kernel[0] * window.kernel[1])
-    for axis in (1, 0):
-        wider = zeros((*shares.shape[:axis], *shape[axis:]), dout.dtype)
-        for tap in range(window.kernel[axis]):
-            pixels = wider.swapaxes(0, axis)[tap :: window.stride[axis]][: shares.shape[axis]].swapaxes(0, axis)
-            pixels += shares
+@lru_cache(maxsize=256)
+def _spreading(window: Window, shape: Shape, dtype: np.dtype) -> Recording:
+    """Adds each window's share to all of its pixels, across and then down."""
+    recorder = Recorder(dtype, _shapes(window, shape)[1], shape)
+    shares, dpadded = recorder.arguments
+    for axis, wider in ((1, recorder.blank((len(shares), *shape[1:]))), (0, dpadded)):
+        recorder.call(np.ndarray.fill, wider, 0)
+        for tap in _taps(window, wider, axis):
+            recorder.call(np.add, tap, shares, tap)
         shares = wider
-    return Grads(to_nchw(unpad(window, shares)))
+    return recorder.finish()
+
+
+def _average_backward(window: Window, shape: Shape, dout: Array) -> Grads:
+    (dpadded,) = results(_spreading(window, shape, dout.dtype), to_hwnc(dout) / (window.kernel[0] * window.kernel[1]))
+    return Grads(to_nchw(unpad(window, dpadded)))
 
 
 def average(window: Window) -> Functions:

@@ -104,8 +104,9 @@ class Optimizer:
                 if name not in slots:
                     raise InputError(f"the state has no {name}; make it with this optimizer's init")
             arrays = [*terms, flat[path], *map(slots.__getitem__, names)]
-            function = partial(_updated, [self.rules[n] for n in numbers], step, rate_scale, len(terms))
-            return Update(functions.setdefault((numbers, len(terms)), function), arrays, 1 + len(names), elementwise)
+            if (kind := (numbers, len(terms))) not in functions:
+                functions[kind] = partial(_updated, [self.rules[n] for n in numbers], step, rate_scale, len(terms))
+            return Update(functions[kind], arrays, 1 + len(names), elementwise)
 
         for path, (param, *kept) in zip(moving, run_updates(list(map(update, moving)), workers), strict=True):
             flat[path] = param

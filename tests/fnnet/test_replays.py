@@ -54,9 +54,9 @@ def test_every_op(op, shape):
     assert_replays(fn.chain(op=op), shape, dtype=np.float64)
 
 
-@pytest.mark.parametrize(("loss", "shape"), LOSSES, ids=name)
-def test_every_loss(loss, shape):
-    assert_replays(between_layers(fn.identity(), shape), shape, loss=loss if loss.is_mean else fn.mean_squared_error())
+@pytest.mark.parametrize(("loss", "shape"), [row for row in LOSSES if row[0].is_mean], ids=name)
+def test_every_loss_that_is_a_mean(loss, shape):
+    assert_replays(between_layers(fn.identity(), shape), shape, loss=loss)
 
 
 @settings(max_examples=12)
